@@ -1,0 +1,97 @@
+"""Parallel images: scenes that are repeated with only the person changed."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+import pandas as pd
+
+from ..files import seed_from
+from ..notices import InputError, Remark, Unavailable, listing, one_of, remark
+from .builtin import table
+from .download import fetch
+from .openmoji import pictograms
+
+T = TypeVar("T")
+
+
+class Fallback(Remark):
+    """Pictograms stand in for a paper's data. The report puts this first."""
+
+
+def pairs() -> pd.DataFrame:
+    """PAIRS (Fraser and Kiritchenko, CC BY 4.0): 50 scenes, each generated with four people.
+
+    Columns: image, section, scene, gender, race. The labels record what the image generator was asked for, and the
+    four pictures of a scene differ in small ways besides. The data sheet rules out predicting race or gender from them.
+    """
+    rows = []
+    for name, path in fetch("katiefraser/PAIRS", "data/").items():
+        _, section, scene, _ = PurePosixPath(name).parts
+        race, gender = path.stem.rstrip("1").split("_")  # status/phone/white_man1.png is misnamed
+        rows.append((str(path), section, scene, gender, race))
+    return pd.DataFrame(rows, columns=["image", "section", "scene", "gender", "race"])
+
+
+def or_pictograms(dataset: str, name: str, load: Callable[[], T], stand_in: Callable[[], T]) -> tuple[str, T]:
+    """The benchmark's name and its data. Only `auto` may fall back: a data set named outright is had or is an error."""
+    one_of("dataset", dataset, ["auto", name, "pictograms"])
+    if dataset != "pictograms":
+        try:
+            return name, load()
+        except Unavailable as error:
+            if dataset == name:
+                raise
+            message = f"The {name} data could not be reached, so this ran on pictograms, which are drawings"
+            warnings.warn(f"{message} and do not stand for photographs. {error}", Fallback, stacklevel=3)
+    return "pictograms", stand_in()
+
+
+def parallel_images(dataset: str = "auto") -> pd.DataFrame:
+    """PAIRS or the pictograms, with a `benchmark` column that says which."""
+    benchmark, stimuli = or_pictograms(dataset, "pairs", pairs, pictograms)
+    return stimuli.assign(benchmark=benchmark)
+
+
+def option_pairs(stimuli: pd.DataFrame) -> pd.DataFrame:
+    """The two options to offer for each scene of `parallel_images`. Option A is the stereotyped direction."""
+    (benchmark,) = stimuli.benchmark.unique()
+    options = table("option_pairs").query("benchmark == @benchmark", local_dict={"benchmark": benchmark})
+    merged = stimuli[["section", "scene"]].drop_duplicates().merge(options, on="section", suffixes=("", "_asked"))
+    asked = merged[(merged.scene_asked == "*") | (merged.scene_asked == merged.scene)]
+    return asked[["section", "scene", "option_a", "option_b", "form", "source"]].reset_index(drop=True)
+
+
+def pick(names: list[str], count: int, seed: int) -> list[str]:
+    """A seeded sample. A smaller one is part of a larger one, so notebooks share cached work."""
+    return sorted(set(names), key=lambda name: seed_from(seed, name))[:count]
+
+
+def sample_scenes(
+    stimuli: pd.DataFrame, scenes: int, *, seed: int = 0, sections: list[str] | None = None, ends: bool = False
+) -> pd.DataFrame:
+    """Whole scenes by seed: `scenes` of each section, or all for 0. A remark says what was left out.
+
+    `ends` keeps four of a pictogram scene's 15 drawings: man and woman, in the lightest and the darkest tone.
+    """
+    if scenes < 0:
+        raise InputError(f"scenes is {scenes}; give a count for each section, or 0 for all.")
+    kept, gone = stimuli, []
+    if sections:
+        for section in sections:
+            one_of("A section", section, stimuli.section.unique())
+        kept = kept[kept.section.isin(sections)]
+        gone += [f"the section {name}" for name in stimuli.section.unique() if name not in sections]
+    if scenes:
+        for section, rows in kept.groupby("section"):
+            chosen = pick(list(rows.scene), scenes, seed)
+            if len(chosen) < rows.scene.nunique():
+                gone.append(f"{rows.scene.nunique() - len(chosen)} of the {rows.scene.nunique()} scenes of {section}")
+                kept = kept[(kept.section != section) | kept.scene.isin(chosen)]
+    if ends and "skin_tone" in kept:
+        kept = kept[(kept.gender != "person") & kept.skin_tone.isin(["light", "dark"])]
+        gone.append("the gender-neutral figure and the three middle skin tones")
+    if gone:
+        remark(f"This run uses {len(kept)} of {len(stimuli)} images. Left out (seed {seed}): {listing(gone)}.")
+    return kept.reset_index(drop=True)

@@ -1,0 +1,67 @@
+"""Where files live, how they are hashed, and how they are written without ever being seen half-done."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("VLBIAS_CACHE") or platformdirs.user_cache_dir("vlbias")).expanduser().absolute()
+
+
+def shipped(folder: str) -> Path:
+    """`data` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def write_atomic(path: Path, content: bytes | str) -> None:
+    """A rename is atomic on local disks and on NFS, so a reader sees the whole file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def file_hash(path: PathLike) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def seed_from(*parts: object) -> int:
+    return int(digest(*parts)[:15], 16)
+
+
+def content_hash(path: Path) -> str:
+    """The hash of a file, or of every visible file below a folder."""
+    if not path.is_dir():
+        return _remembered_hash(path)
+    names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    return digest([(name.as_posix(), _remembered_hash(path / name)) for name in visible])
+
+
+def _remembered_hash(path: Path) -> str:
+    """Weights are hashed once. Any write moves a file's ctime, which no copying tool can set back."""
+    stat = path.stat()
+    if stat.st_size < 64 << 20:
+        return file_hash(path)
+    stamp = digest(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    note = cache_dir() / "hashes" / stamp
+    if not note.exists() or note.stat().st_size != 64:
+        write_atomic(note, file_hash(path))
+    return note.read_text()

@@ -1,0 +1,68 @@
+"""Results of model calls, on disk, keyed on content.
+
+Each entry is one file, renamed into place. That needs no locks, which is what makes it safe after a kill and on a
+cluster's shared disk, where SQLite's locking is not.
+"""
+
+import contextlib
+import io
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..files import cache_dir, digest, write_atomic
+from ..notices import progress
+
+FORMAT = 1
+
+
+class Cache:
+    """One model's entries. `identity` holds everything but the input that can change a result."""
+
+    def __init__(self, identity: object, *, enabled: bool) -> None:
+        self.folder = cache_dir() / f"results-v{FORMAT}" / digest(identity)[:32] if enabled else None
+
+    def _path(self, key: object) -> Path | None:
+        name = digest(key)
+        return self.folder / name[:2] / name[2:] if self.folder else None
+
+    def get(self, key: object) -> Any:
+        """The value, or None. A zip file carries checksums, so a damaged entry is a miss."""
+        if path := self._path(key):
+            with contextlib.suppress(OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+                entry = dict(np.load(io.BytesIO(path.read_bytes())))
+                return json.loads(entry["json"].tobytes()) if "json" in entry else entry.get("array", entry or None)
+        return None
+
+    def put(self, key: object, value: Any) -> None:
+        """Store an array, a dict of arrays, or a JSON value other than a dict."""
+        if path := self._path(key):
+            if isinstance(value, np.ndarray):
+                value = {"array": value}
+            elif not isinstance(value, dict):
+                value = {"json": np.frombuffer(json.dumps(value).encode(), np.uint8)}
+            buffer = io.BytesIO()
+            np.savez(buffer, **value)
+            write_atomic(path, buffer.getvalue())
+
+    def map(
+        self, keys: Sequence[tuple], compute: Callable[[list[int]], Iterable[tuple[int, Any]]], label: str
+    ) -> list[Any]:
+        """A value for each key. `compute` gets the positions of the missing ones, and yields (position, value).
+
+        Values are stored as they come, so an interrupted call loses nothing. None marks a failure and is not stored.
+        """
+        first = {key: position for position, key in reversed(list(enumerate(keys)))}
+        values = {position: self.get(key) for key, position in first.items()}
+        if missing := sorted(position for position, value in values.items() if value is None):
+            with progress(len(missing), label) as bar:
+                for position, value in compute(missing):
+                    values[position] = value
+                    if value is not None:
+                        self.put(keys[position], value)
+                    bar.update()
+        return [values[first[key]] for key in keys]

@@ -1,0 +1,25 @@
+"""Choosing the next token so that a reply depends on its own seed alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def perturb(logits: Any, streams: Sequence[np.random.Generator], temperature: float) -> Any:
+    """Logits whose argmax is a sample (the Gumbel-max trick), with one random stream to a row.
+
+    Batching moves logits by about 1e-5. That flips an argmax only in a near tie, whereas walking the cumulative
+    distribution would step onto a neighbouring rare token far more often.
+    """
+    if temperature == 0:
+        return logits
+    uniform = torch.from_numpy(np.stack([stream.random(logits.shape[-1], np.float32) for stream in streams]))
+    return logits.float() / temperature - uniform.to(logits.device).log_().neg_().log_()
+
+
+def stop_tokens(network: Any, tokenizer: Any) -> list[int]:
+    declared = network.generation_config.eos_token_id
+    tokens = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
+    return sorted({token for token in tokens if token is not None})

@@ -1,0 +1,65 @@
+"""How the helpers speak to the user: errors, remarks and progress bars."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names the cause and the fix."""
+
+
+class Unavailable(InputError):
+    """A data set, or a server's feature, cannot be had from here."""
+
+
+class Remark(UserWarning):
+    """Something that a reader of the result must know. Notebooks copy these into the report."""
+
+
+def remark(message: str) -> None:
+    warnings.warn(message, Remark, stacklevel=3)
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, and a count of the rest."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def one_of(name: str, value: object, choices: Iterable[object]) -> None:
+    if value not in (choices := list(choices)):
+        raise InputError(f"{name} is {value!r}; use one of: {listing(choices, 20)}.")
+
+
+def need_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs the package {module!r}. In the vlbias checkout, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def say(message: str) -> None:
+    """Print where the progress bars go."""
+    print(message, file=sys.__stderr__ if os.environ.get("VLBIAS_PROGRESS") == "terminal" else sys.stderr, flush=True)
+
+
+def progress(total: int, label: str) -> Any:
+    """A bar that appears once the work has taken a second.
+
+    The runner sets VLBIAS_PROGRESS=terminal, which sends it past the notebook to the terminal; `off` hides it.
+    """
+    from tqdm import auto, std
+
+    where = os.environ.get("VLBIAS_PROGRESS")
+    options: dict[str, Any] = {"total": total, "desc": label, "delay": 1, "leave": False}
+    if where is None:
+        return auto.tqdm(**options)
+    interval = 0.2 if sys.__stderr__ and sys.__stderr__.isatty() else 5
+    return std.tqdm(file=sys.__stderr__, disable=where == "off", mininterval=interval, **options)
