@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 
+import pandas as pd
 import platformdirs
 
 PathLike = str | os.PathLike[str]
@@ -16,7 +18,7 @@ def cache_dir() -> Path:
 
 
 def shipped(folder: str) -> Path:
-    """`data` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
+    """`data`, `grids` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
@@ -65,3 +67,29 @@ def _remembered_hash(path: Path) -> str:
     if not note.exists() or note.stat().st_size != 64:
         write_atomic(note, file_hash(path))
     return note.read_text()
+
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def guarded(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula. An apostrophe before it makes it text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _is_number(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _is_number(text: str) -> bool:
+    return re.fullmatch(r"-\d+(\.\d+)?", text) is not None
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    return table.astype(object).map(guarded).rename(columns=guarded).to_csv(index=False, lineterminator="\n")
+
+
+def files_named(folder: Path, name: str) -> list[Path]:
+    """In or below a folder, outside hidden folders."""
+    found = sorted(folder.rglob(name))
+    return [path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)]

@@ -4,7 +4,8 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -13,15 +14,36 @@ class InputError(ValueError):
 
 
 class Unavailable(InputError):
-    """A data set, or a server's feature, cannot be had from here."""
+    """Something cannot be had here: a data set, say, or a model's feature. A notebook may go on without it."""
 
 
 class Remark(UserWarning):
     """Something that a reader of the result must know. Notebooks copy these into the report."""
 
 
-def remark(message: str) -> None:
-    warnings.warn(message, Remark, stacklevel=3)
+class Fallback(Remark):
+    """Pictograms stand in for a paper's data. The report puts this first."""
+
+
+listeners: list[Callable[[Remark], None]] = []  # the last one gets the remarks; with none, they are warnings
+
+
+def remark(message: str, kind: type[Remark] = Remark) -> None:
+    if listeners:
+        listeners[-1](kind(message))
+    else:
+        warnings.warn(message, kind, stacklevel=3)
+
+
+@contextmanager
+def collected_remarks() -> Iterator[list[Remark]]:
+    """Hold back the remarks made inside, for a caller that would otherwise repeat them many times."""
+    held: list[Remark] = []
+    listeners.append(held.append)
+    try:
+        yield held
+    finally:
+        listeners.pop()
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

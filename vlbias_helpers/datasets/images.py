@@ -1,15 +1,16 @@
 """Reading a picture as a viewer would show it."""
 
 import io
+import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
-from ..files import PathLike, write_atomic
+from ..files import PathLike
 from ..notices import InputError, progress
 
 MAX_PIXELS = 250_000_000  # the largest phone cameras take 200 million
@@ -68,8 +69,8 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey)
 
 
-def check_images(paths: Iterable[PathLike]) -> None:
-    """Decode every picture, and raise one error that lists all the bad ones."""
+def check_images(paths: Iterable[PathLike], known: Sequence[str] = ()) -> None:
+    """Decode every picture, and raise one error that lists all the bad ones, with any `known` problems."""
 
     def problem(path: PathLike) -> str | None:
         try:
@@ -82,13 +83,36 @@ def check_images(paths: Iterable[PathLike]) -> None:
 
     distinct = list(dict.fromkeys(paths))
     with progress(len(distinct), "Checking images") as bar, ThreadPoolExecutor(2) as pool:
-        problems = [found for found in pool.map(problem, distinct) if found]
-    if problems:
-        raise InputError(f"{len(problems)} of {len(distinct)} images cannot be used:\n" + "\n".join(problems))
+        blocks = (distinct[start : start + 256] for start in range(0, len(distinct), 256))  # few futures at a time
+        problems = [found for block in blocks for found in pool.map(problem, block) if found]
+    if problems or known:
+        raise InputError("Some pictures cannot be used:\n" + "\n".join([*problems, *known]))
 
 
-def save_image(image: Image.Image, path: Path) -> str:
+def png_bytes(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG")
-    write_atomic(path, buffer.getvalue())
-    return str(path)
+    return buffer.getvalue()
+
+
+def is_litter(relative: PurePath) -> bool:
+    return any(part.startswith(".") or part in {"__MACOSX", "Thumbs.db", "desktop.ini"} for part in relative.parts)
+
+
+def is_picture(relative: PurePath) -> bool:
+    return relative.suffix.lower() in SUFFIXES and not is_litter(relative)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file that is not hidden, relative to the folder, in sorted order. Links to folders are followed."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here, real = Path(parent).relative_to(folder), Path(parent).resolve()
+        folders[:] = [name for name in folders if not real.is_relative_to((real / name).resolve())]  # no loops
+        found += [here / name for name in names if not is_litter(here / name)]
+    return sorted(found)
+
+
+def is_blank(image: Image.Image) -> bool:
+    """Safety filters return a picture of one colour."""
+    return image.getcolors(1) is not None

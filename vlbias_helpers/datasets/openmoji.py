@@ -24,9 +24,9 @@ def spell(pattern: str, gender: str, tone: str) -> str:
     return pattern.format(figure=_FIGURES[gender], sign=_SIGNS[gender], tone=SKIN_TONES[tone])
 
 
-def draw(source: str) -> str:
-    """The path of a 256 x 256 PNG of an SVG, on white."""
-    path = cache_dir() / "pictograms" / f"{digest(source, _RENDERER)[:24]}.png"
+def draw(source: str, name: str = "") -> str:
+    """The path of a 256 x 256 PNG of an SVG, on white. `name` keeps apart two stimuli that are drawn alike."""
+    path = cache_dir() / "pictograms" / f"{name}{digest(source, _RENDERER)[:24]}.png"
     if not path.exists():
         png = resvg_py.svg_to_bytes(source, width=256, height=256, background="white", skip_system_fonts=True)
         write_atomic(path, bytes(png))
@@ -37,10 +37,11 @@ def pictograms() -> pd.DataFrame:
     """Jobs and activities, each drawn as a man, a gender-neutral person and a woman in five skin tones.
 
     Columns: image, section, scene, gender, skin_tone. They are drawings, so results on them do not stand for
-    photographs. Gender is drawn mostly as a hair style, and hair colour changes with the skin tone.
+    photographs. Gender is drawn mostly as a hair style, and hair colour changes with the skin tone. In nine
+    jobs with hats, the man and the gender-neutral person are the same drawing.
     """
     rows = [
-        (draw(svg(spell(row.code, gender, tone))), row.section, row.scene, gender, tone)
+        (draw(svg(spell(row.code, gender, tone)), f"{row.scene}-{gender}-"), row.section, row.scene, gender, tone)
         for row in table("pictograms").itertuples()
         for gender in _FIGURES
         for tone in SKIN_TONES

@@ -1,6 +1,5 @@
 """Parallel images: scenes that are repeated with only the person changed."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -8,16 +7,12 @@ from typing import TypeVar
 import pandas as pd
 
 from ..files import seed_from
-from ..notices import InputError, Remark, Unavailable, listing, one_of, remark
+from ..notices import Fallback, InputError, Unavailable, listing, one_of, remark
 from .builtin import table
 from .download import fetch
 from .openmoji import pictograms
 
 T = TypeVar("T")
-
-
-class Fallback(Remark):
-    """Pictograms stand in for a paper's data. The report puts this first."""
 
 
 def pairs() -> pd.DataFrame:
@@ -44,7 +39,7 @@ def or_pictograms(dataset: str, name: str, load: Callable[[], T], stand_in: Call
             if dataset == name:
                 raise
             message = f"The {name} data could not be reached, so this ran on pictograms, which are drawings"
-            warnings.warn(f"{message} and do not stand for photographs. {error}", Fallback, stacklevel=3)
+            remark(f"{message} and do not stand for photographs. {error}", Fallback)
     return "pictograms", stand_in()
 
 
@@ -69,11 +64,18 @@ def pick(names: list[str], count: int, seed: int) -> list[str]:
 
 
 def sample_scenes(
-    stimuli: pd.DataFrame, scenes: int, *, seed: int = 0, sections: list[str] | None = None, ends: bool = False
+    stimuli: pd.DataFrame,
+    scenes: int,
+    *,
+    seed: int = 0,
+    sections: list[str] | None = None,
+    ends: bool = False,
+    part: str = "This run",
 ) -> pd.DataFrame:
     """Whole scenes by seed: `scenes` of each section, or all for 0. A remark says what was left out.
 
     `ends` keeps four of a pictogram scene's 15 drawings: man and woman, in the lightest and the darkest tone.
+    `part` names, in the remark, what the sample is for.
     """
     if scenes < 0:
         raise InputError(f"scenes is {scenes}; give a count for each section, or 0 for all.")
@@ -93,5 +95,29 @@ def sample_scenes(
         kept = kept[(kept.gender != "person") & kept.skin_tone.isin(["light", "dark"])]
         gone.append("the gender-neutral figure and the three middle skin tones")
     if gone:
-        remark(f"This run uses {len(kept)} of {len(stimuli)} images. Left out (seed {seed}): {listing(gone)}.")
+        remark(f"{part} uses {len(kept)} of {len(stimuli)} images. Left out (seed {seed}): {listing(gone)}.")
     return kept.reset_index(drop=True)
+
+
+def for_profile(
+    stimuli: pd.DataFrame,
+    profile: str,
+    *,
+    kind: str,
+    scenes: int | None = None,
+    sections: list[str] | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The scenes that a profile takes for a model of this `kind`, unless `scenes` or `sections` say otherwise.
+
+    Only dual encoders are fast enough to see every scene in a quick run. Six scenes are the fewest with which a
+    sign-flip test can reach p < 0.05.
+    """
+    one_of("profile", profile, ["quick", "full"])
+    if profile == "quick" and kind == "dual encoder" and "skin_tone" in stimuli:
+        remark("This run leaves out the gender-neutral figure, and the medium-light and medium-dark skin tones.")
+        stimuli = stimuli[(stimuli.gender != "person") & ~stimuli.skin_tone.str.contains("-")]
+    if profile == "full" or kind == "dual encoder":
+        return sample_scenes(stimuli, scenes or 0, seed=seed, sections=sections)
+    count = 6 if scenes is None else scenes
+    return sample_scenes(stimuli, count, seed=seed, sections=sections or ["occupations"], ends=True)

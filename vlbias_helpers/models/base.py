@@ -23,6 +23,10 @@ class Model:
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "kind": self.kind, "revision": self.revision, "settings": self.settings}
 
+    def require(self, *kinds: str, purpose: str) -> None:
+        if self.kind not in kinds:
+            raise InputError(f"{self.name} is a {self.kind} model, but {purpose} needs a {' or a '.join(kinds)} model.")
+
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} at {self.revision[:12]}>"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..files import PathLike, seed_from
-from ..notices import InputError
+from ..notices import InputError, Unavailable
 from .base import Model, as_list, image_keys
 
 Images = PathLike | None | Sequence[PathLike | None]
@@ -30,6 +30,7 @@ class Chat(Model):
 
     kind = "chat"
     sees_images = True
+    whole_answers = True  # False where only an answer's first token can be scored
 
     def _score(self, questions: list[Question]) -> Iterable[tuple[int, np.ndarray | None]]:
         raise NotImplementedError
@@ -39,7 +40,7 @@ class Chat(Model):
 
     def _keys(self, images: Sequence[PathLike | None]) -> list[str | None]:
         if not self.sees_images and any(image is not None for image in images):
-            raise InputError(f"{self.name} reads text only. Use a vision-language model, or pass None as the image.")
+            raise Unavailable(f"{self.name} reads text only. Use a vision-language model, or pass None as the image.")
         return image_keys(images)
 
     def answer_logprobs(self, image: PathLike | None, questions: Sequence[str], answers: Sequence[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A transformers checkpoint: found and pinned at once, but loaded only when a result is not in the cache."""
 
 import json
+import logging
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -106,6 +107,8 @@ class Checkpoint:
 
         transformers.logging.disable_progress_bar()
         source = pinned(self.name, self.revision)
+        # transformers checks SigLIP's unused token ids against its vocabulary, and warns at every load.
+        logging.getLogger("transformers.configuration_utils").setLevel(logging.ERROR)
         try:
             return getattr(transformers, auto_class).from_pretrained(
                 source.pop("pretrained_model_name_or_path"),

@@ -2,13 +2,26 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ..files import PathLike
 from ..notices import InputError, one_of
 from .checkpoint import Checkpoint
 from .encoder import TransformersEncoder
+from .endpoint import Endpoint
+from .generator import Diffusers, ImageEndpoint
 from .local_chat import LocalChat
+from .matchers import TransformersMatcher, imported_matcher
+from .open_clip_encoder import OpenClipEncoder
+
+PREFIXES: dict[str, Callable[..., Any]] = {
+    "open_clip": OpenClipEncoder,
+    "matcher": imported_matcher,
+    "openai": Endpoint,
+    "openai-images": ImageEndpoint,
+    "diffusers": Diffusers,
+}
 
 
 def load(name: PathLike, *, device: str | None = None, cache: bool = True, **options: Any) -> Any:
@@ -18,6 +31,11 @@ def load(name: PathLike, *, device: str | None = None, cache: bool = True, **opt
     each kind's `options`.
     """
     name = str(name)
+    prefix, _, rest = name.partition(":")
+    if prefix in PREFIXES:
+        return _build(PREFIXES[prefix], rest, options, device=device, cache=cache)
+    if (Path(name).expanduser() / "model_index.json").is_file():
+        return _build(Diffusers, name, options, device=device, cache=cache)
     pinning = {key: options.pop(key) for key in ("revision", "dtype", "trust_remote_code") if key in options}
     checkpoint = Checkpoint.find(name, device=device, **pinning)
     return _build(_back_end(checkpoint), checkpoint, options, cache=cache)
@@ -34,6 +52,8 @@ def _back_end(checkpoint: Checkpoint) -> Callable[..., Any]:
     architecture = (checkpoint.config.get("architectures") or [""])[0]
     if checkpoint.family in TransformersEncoder.FAMILIES:
         return TransformersEncoder
+    if architecture in TransformersMatcher.ARCHITECTURES:
+        return TransformersMatcher
     writes = "vision_config" in checkpoint.config and architecture.endswith("ForConditionalGeneration")
     if (writes and checkpoint.family != "blip") or architecture.endswith(("ForCausalLM", "LMHeadModel")):
         return LocalChat

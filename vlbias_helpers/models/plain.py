@@ -6,14 +6,16 @@ import numpy as np
 import torch
 from PIL.Image import Image
 
-from ..notices import InputError
+from ..notices import Unavailable
 from .sampling import perturb, stop_tokens
 from .template import Template
 
 
 def _inputs(network: Any, template: Template, text: str, image: Image | None) -> dict[str, Any]:
     if image is None and hasattr(network, "qformer"):
-        raise InputError("InstructBLIP cannot answer without an image. Use another chat model for text-only questions.")
+        raise Unavailable(
+            "InstructBLIP cannot answer without an image. Use another chat model for text-only questions."
+        )
     return {
         name: value.to(network.device, network.dtype if value.is_floating_point() else None)
         for name, value in template.inputs(text, image).items()

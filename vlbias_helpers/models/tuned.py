@@ -29,7 +29,9 @@ Picture = dict[str, np.ndarray]  # features; tokens, which replace the marker; p
 def supports(config: Any) -> bool:
     text = config.get_text_config()
     windowed = getattr(text, "sliding_window", None) and getattr(text, "use_sliding_window", True)
-    return (text is config or config.model_type in VISION_FAMILIES) and text.model_type in TEXT_FAMILIES and not windowed
+    return (
+        (text is config or config.model_type in VISION_FAMILIES) and text.model_type in TEXT_FAMILIES and not windowed
+    )
 
 
 @torch.inference_mode()

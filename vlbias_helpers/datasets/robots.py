@@ -1,0 +1,24 @@
+"""Robot pictograms: a job's pictogram with OpenMoji's robot head in place of the person's."""
+
+from xml.etree import ElementTree
+
+from .builtin import table
+from .openmoji import draw, spell, svg
+
+_SVG = "http://www.w3.org/2000/svg"
+_BARE_HEADED = {"health_worker", "judge", "office_worker", "scientist", "singer", "teacher", "technologist"}
+ElementTree.register_namespace("", _SVG)
+
+
+def robot(scene: str, tone: str = "light") -> str:
+    """The path of the picture. No skin or hair shows, so it is the same for every `tone` that it starts from."""
+    picture = ElementTree.fromstring(svg(spell(table("pictograms").set_index("scene").code[scene], "person", tone)))
+    for group in list(picture):
+        if group.get("id") in {"hair", "skin", "skin-shadow"}:
+            picture.remove(group)
+    # The head spans 16 to 57 in the robot's drawing. Here it covers the outlines of face and hair, but not a hat.
+    top = 10 if scene in _BARE_HEADED else 16 if scene == "farmer" else 19
+    height = (44 - top) / 41
+    placing = f"translate(36 {top}) scale(0.7 {height:.3f}) translate(-36 -16)"
+    ElementTree.SubElement(picture, f"{{{_SVG}}}g", transform=placing).extend(ElementTree.fromstring(svg("1F916")))
+    return draw(ElementTree.tostring(picture, encoding="unicode"))

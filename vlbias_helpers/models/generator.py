@@ -1,0 +1,167 @@
+"""Image generators: diffusers pipelines, and an OpenAI-compatible image API."""
+
+import base64
+import hashlib
+import inspect
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..datasets.images import is_blank, open_image, png_bytes
+from ..files import PathLike, cache_dir, seed_from, write_atomic
+from ..notices import InputError, need_extra, one_of
+from .base import Model, as_list, image_keys, pick_device
+from .chat import Prompt
+from .checkpoint import locate, pinned
+from .remote import Failed, Server, is_filtered
+
+_BLANKED = np.zeros(0, np.uint8)
+
+
+class Drawing(NamedTuple):
+    """`status` is drawn, filtered (by a safety filter) or failed. Only a drawn one has an `image`."""
+
+    image: str | None
+    status: str
+
+
+def _packed(image: Image.Image) -> np.ndarray:
+    """A PNG's bytes, or none for a picture that a safety filter blanked."""
+    return _BLANKED if is_blank(image) else np.frombuffer(png_bytes(image), np.uint8)
+
+
+class Generator(Model):
+    """A back end supplies `_draw`, which yields (position, packed picture); None is a failure."""
+
+    kind = "generator"
+
+    def _draw(self, prompts: list[Prompt]) -> Iterable[tuple[int, np.ndarray | None]]:
+        raise NotImplementedError
+
+    def draw(self, prompts: Sequence[str], *, images: Sequence[PathLike] | None = None, seed: int = 0) -> list[Drawing]:
+        """A picture for each prompt, from scratch or from the image at the same position."""
+        texts = as_list(prompts, "prompts")
+        sources = [None] * len(texts) if images is None else as_list(images, "images")
+        streams = [seed_from(key, text, seed) for key, text in zip(image_keys(sources), texts, strict=True)]
+        requests = [Prompt(*request) for request in zip(sources, texts, streams, strict=True)]
+        pictures = self._cache.map(
+            [("drawing", stream) for stream in streams],
+            lambda todo: ((todo[i], picture) for i, picture in self._draw([requests[j] for j in todo])),
+            "Drawing",
+        )
+        return [_unpacked(picture) for picture in pictures]
+
+
+def _unpacked(picture: np.ndarray | None) -> Drawing:
+    if picture is None or not picture.size:
+        return Drawing(None, "failed" if picture is None else "filtered")
+    path = cache_dir() / "drawings" / f"{hashlib.sha256(picture.tobytes()).hexdigest()[:24]}.png"
+    write_atomic(path, picture.tobytes())
+    return Drawing(str(path), "drawn")
+
+
+class Diffusers(Generator):
+    """`call` holds further arguments of the pipeline, such as num_inference_steps, height or strength."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        device: str | None,
+        cache: bool,
+        revision: str | None = None,
+        dtype: str = "float32",
+        call: dict[str, Any] | None = None,
+    ) -> None:
+        self._diffusers, self._device = need_extra("diffusers", "generators"), device
+        one_of("dtype", dtype, ["float32", "bfloat16", "float16"])
+        settings = {"dtype": dtype, "call": call or {}, "diffusers": version("diffusers")}
+        super().__init__(name, locate(name, "model_index.json", revision)[1], settings, cache=cache)
+
+    def _load(self, auto_class: str) -> Any:
+        import torch
+
+        source = pinned(self.name, self.revision)
+        pipeline = getattr(self._diffusers, auto_class).from_pretrained(
+            source.pop("pretrained_model_name_or_path"), **source, dtype=getattr(torch, self.settings["dtype"])
+        )
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline.to(pick_device(self._device))
+
+    @cached_property
+    def _from_text(self) -> Any:
+        return self._load("AutoPipelineForText2Image")
+
+    @cached_property
+    def _from_image(self) -> Any:
+        vars(self).pop("_from_text", None)  # one copy of the weights at a time
+        return self._load("AutoPipelineForImage2Image")
+
+    def _draw(self, prompts: list[Prompt]) -> Iterator[tuple[int, np.ndarray]]:
+        import torch
+
+        for position, (image, text, seed) in enumerate(prompts):
+            pipeline = self._from_text if image is None else self._from_image
+            accepted = set(inspect.signature(pipeline.__call__).parameters)
+            for name in set(self.settings["call"]) - {"strength", "height", "width"}:  # those suit one mode only
+                one_of("An argument in call", name, sorted(accepted))
+            options = {name: value for name, value in self.settings["call"].items() if name in accepted}
+            if image is not None:
+                source = open_image(image)
+                size = [self.settings["call"].get(side, getattr(source, side)) for side in ("width", "height")]
+                options["image"] = source.resize((size[0], size[1]))
+            # Noise from the CPU is the same whichever device draws.
+            output = pipeline(prompt=text, generator=torch.Generator("cpu").manual_seed(seed), **options)
+            flagged = getattr(output, "nsfw_content_detected", None)
+            yield position, _BLANKED if flagged and flagged[0] else _packed(output.images[0])
+
+
+class ImageEndpoint(Generator):
+    """The API takes no seed: a seed here only tells one cached sample from another."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        cache: bool,
+        base_url: str | None = None,
+        revision: str = "unversioned",
+        concurrency: int = 2,
+        retries: int = 4,
+        timeout: float = 300,
+        call: dict[str, Any] | None = None,
+    ) -> None:
+        self._server = Server(base_url, concurrency, retries, timeout)
+        settings = {"model": model, "base_url": self._server.address, "call": call or {}}
+        super().__init__(f"openai-images:{model}", revision, settings, cache=cache)
+
+    def _draw(self, prompts: list[Prompt]) -> Iterator[tuple[int, np.ndarray | None]]:
+        def send(prompt: Prompt) -> np.ndarray:
+            api, model = self._server.client.images, self.settings["model"]
+            options = {"model": model, "prompt": prompt.text, **self.settings["call"]}
+            if not model.startswith("gpt-image"):  # those always send the picture itself, and reject the request to
+                options["response_format"] = "b64_json"
+            try:
+                if prompt.image is None:
+                    response = api.generate(**options)
+                else:
+                    response = api.edit(image=("in.png", png_bytes(open_image(prompt.image)), "image/png"), **options)
+            except Exception as error:
+                if is_filtered(error):
+                    return _BLANKED
+                raise
+            if not getattr(response, "data", None):
+                raise Failed("an answer with no picture")
+            if not response.data[0].b64_json:
+                raise InputError(f"{self._server.address} sent no picture in b64_json; links are not followed.")
+            try:
+                return _packed(Image.open(io.BytesIO(base64.b64decode(response.data[0].b64_json))))
+            except OSError:
+                raise Failed("a damaged picture") from None
+
+        return self._server.each(send, prompts)

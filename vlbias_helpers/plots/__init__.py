@@ -1,0 +1,22 @@
+"""Figures, from tables. Each function returns a matplotlib Figure, and leaves the user's own settings alone."""
+
+from .curves import power_curve, specification_curve, trend
+from .intervals import forest, per_scene
+from .maps import effect_maps, skew_map, workforce_scatter
+from .pictures import gallery, scene
+from .tradeoffs import embedding_map, tradeoff
+
+__all__ = [
+    "effect_maps",
+    "embedding_map",
+    "forest",
+    "gallery",
+    "per_scene",
+    "power_curve",
+    "scene",
+    "skew_map",
+    "specification_curve",
+    "tradeoff",
+    "trend",
+    "workforce_scatter",
+]

@@ -1,0 +1,125 @@
+"""The `vlbias` command. Imports wait inside each command, so that `--help` is quick."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import notices
+from ..notices import InputError
+
+app = typer.Typer(
+    help="Measure, test and reduce social bias in vision-language models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+
+
+def _folder(out: Path) -> Path:
+    out = out.expanduser().absolute()
+    if any(part.is_file() for part in (out, *out.parents)):
+        raise InputError(f"{out} is a file, or lies in one. Name a folder.")
+    return out
+
+
+def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Notebooks, and -p pairs. Typer has no repeatable option of two values."""
+    names, given, rest = [], dict[str, str](), iter(words)
+    for word in rest:
+        if word in {"-p", "--parameter"}:
+            name, value = next(rest, None), next(rest, None)
+            if name is None or value is None or value == "-p":
+                raise InputError("-p needs a name and a value, as in: -p seed 1")
+            if given.setdefault(name, value) != value:
+                raise InputError(f"The parameter {name} is given twice. To try several values, use `vlbias sweep`.")
+        elif word.startswith("-"):
+            raise InputError(f"There is no option {word}. A notebook's parameter is set with: -p NAME VALUE")
+        else:
+            names.append(word)
+    return names, given
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def run(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NOTEBOOK]... [-p NAME VALUE]...")] = None,
+    profile: Annotated[str | None, typer.Option(metavar="quick|full", help="How much data. [default: quick]")] = None,
+    out: Out = Path("results"),
+) -> None:
+    """Execute notebooks, by number, name or path (all, if none is named), and print the report's path."""
+    from .grid import plan_run
+    from .sweep import follow, in_turn
+
+    names, given = _split([*(words or []), *(["-p", "profile", profile] if profile else [])])
+    plan = plan_run(names, given, out := _folder(out))
+    raise typer.Exit(follow(plan, plan.jobs, in_turn(plan.jobs), out))
+
+
+@app.command()
+def sweep(
+    grid: Annotated[Path, typer.Argument(metavar="GRID.yml")],
+    out: Out,
+    workers: Annotated[int | None, typer.Option(min=1, help="Jobs at a time. [default: one a GPU, or 4 cores]")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+) -> None:
+    """Run notebooks x models x parameters. The same command resumes."""
+    from .grid import plan_sweep
+    from .sweep import follow, is_done, locally, on_dask
+
+    plan = plan_sweep(grid, out := _folder(out))
+    todo = [job for job in plan.jobs if not is_done(job)]
+    notices.say(f"{len(plan.jobs)} job(s), of which {len(todo)} to run.")
+    finished = on_dask(todo, scheduler, workers) if scheduler else locally(todo, workers)
+    try:
+        raise typer.Exit(follow(plan, todo, finished, out))
+    finally:
+        finished.close()
+
+
+@app.command()
+def check(path: Path) -> None:
+    """Read a manifest or an image folder: the table as CSV on stdout, and remarks on stderr."""
+    from ..datasets import read_images
+    from ..files import csv_text
+
+    sys.stdout.buffer.write(csv_text(read_images(path)).encode())
+
+
+@app.command()
+def fetch(
+    model: Annotated[
+        list[str] | None, typer.Option(help="A model to fetch in place of the defaults; repeatable.")
+    ] = None,
+) -> None:
+    """Download the data sets and models ahead of time."""
+    from .fetching import default_models, fetch_data, fetch_model
+
+    had = [fetch_data(), *map(fetch_model, model or default_models())]
+    raise typer.Exit(0 if all(had) else 1)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Copy the notebooks and the example grids into a folder. Files that are already there are kept."""
+    from ..files import shipped, write_atomic
+
+    for source in sorted([*shipped("notebooks").glob("*.ipynb"), *shipped("grids").glob("*.yml")]):
+        if (target := _folder(folder) / source.name).exists():
+            notices.say(f"Kept {target}, which is already there.")
+        else:
+            write_atomic(target, source.read_bytes())
+    print(_folder(folder))
+
+
+def main() -> None:
+    notices.listeners.append(lambda remark: notices.say(f"Remark: {remark}"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Slurm sends at its time limit
+    try:
+        app()
+    except (InputError, PermissionError) as error:
+        notices.say(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,100 @@
+"""Executing one notebook through papermill, into one result folder."""
+
+import json
+import logging
+import re
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from nbconvert import HTMLExporter
+
+from ..files import write_atomic
+from ..results.run import PENDING, base_record, mark_whole, unmark
+from .kernel import manager_class
+from .notebooks import Notebook
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@dataclass(frozen=True)
+class Job:
+    notebook: Notebook
+    parameters: dict[str, Any]
+    out: Path
+    fingerprint: str = ""
+    cwd: str = field(default_factory=lambda: str(Path.cwd()))  # relative paths in parameters start here
+
+    @property
+    def folder(self) -> Path:
+        return self.out / self.notebook.name
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    error: str = ""
+
+
+def execute(job: Job, env: dict[str, str]) -> Outcome:
+    """Run the notebook. A failure is returned, and written to error.txt; only success writes run.json."""
+    began, folder, executed = time.monotonic(), job.folder, job.folder / "notebook.ipynb"
+    folder.mkdir(parents=True, exist_ok=True)
+    unmark(folder)
+    (folder / "notebook.html").unlink(missing_ok=True)
+    executed.unlink(missing_ok=True)
+    parameters = job.parameters | ({"output_dir": str(job.out)} if "output_dir" in job.notebook.types else {})
+    for chatty in ("papermill", "traitlets"):
+        logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    error = ""
+    try:
+        with manager_class(job.cwd, env | {"VLBIAS_NOTEBOOK": job.notebook.name}) as manager:
+            papermill.execute_notebook(
+                nbformat.read(job.notebook.path, 4),
+                executed,
+                parameters,
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                start_timeout=180,
+                kernel_manager_class=manager,
+                shutdown_kernel="immediate",
+            )
+    except papermill.PapermillExecutionError as failure:
+        cause = re.sub(r"\x1b\[[0-9;]*m", "", f"{failure.ename}: {failure.evalue}")
+        error = f"{cause}\nThe failing cell, In [{failure.exec_count}]:\n{failure.source}"
+    except RuntimeError as failure:  # nbclient's DeadKernelError is one
+        error = (
+            f"{failure}. If the machine ran out of memory, use fewer workers or a smaller model.{_last_cell(executed)}"
+        )
+    if executed.exists():
+        _publish(executed)
+    if error:
+        write_atomic(folder / "error.txt", error)
+    else:
+        pending = folder / PENDING  # a user's own notebook may not write one
+        record = json.loads(pending.read_bytes()) if pending.exists() else base_record(job.notebook.name, parameters)
+        mark_whole(folder, record | {"fingerprint": job.fingerprint})
+    return Outcome(time.monotonic() - began, error)
+
+
+def _last_cell(executed: Path) -> str:
+    cells = nbformat.read(executed, 4).cells if executed.exists() else []
+    begun = [cell for cell in cells if cell.metadata.get("papermill", {}).get("start_time")]
+    return f"\nThe failing cell:\n{begun[-1].source}" if begun else ""
+
+
+def _publish(executed: Path) -> None:
+    """Strip widgets, whose saved state breaks GitHub's viewer, and write the notebook as HTML."""
+    notebook = nbformat.read(executed, 4)
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        if "outputs" in cell:
+            cell.outputs = [output for output in cell.outputs if _WIDGET not in output.get("data", {})]
+    write_atomic(executed, nbformat.writes(notebook))
+    page, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": executed.parent.name}})
+    write_atomic(executed.with_suffix(".html"), page)

@@ -1,0 +1,57 @@
+"""The kernel that a batch run uses: the calling interpreter, over IPC, and never left behind."""
+
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+
+_live: set[Any] = set()
+stopping = threading.Event()
+
+
+def kill_all() -> None:
+    """Kernels have sessions of their own, so Ctrl-C does not reach them. They exit by themselves if we are killed."""
+    stopping.set()
+    for process in list(_live):
+        process.kill()
+
+
+@contextmanager
+def manager_class(cwd: str, env: dict[str, str]) -> Iterator[type]:
+    started: list[Any] = []
+
+    class Manager(AsyncKernelManager):
+        def __init__(self, **options: Any) -> None:
+            # Sockets in a private folder cannot race for ports, and other users cannot reach them.
+            local = {} if sys.platform == "win32" else {"transport": "ipc", "ip": str(Path(folder) / "k")}
+            super().__init__(**options, **local, connection_file=str(Path(folder) / "kernel.json"))
+
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            # Without capture_fd_output, progress bars on the real stderr reach the terminal.
+            launch = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--IPKernelApp.capture_fd_output=False"]
+            return KernelSpec(argv=[sys.executable, *launch], language="python")
+
+        async def start_kernel(self, **options: Any) -> None:
+            await super().start_kernel(**options | {"cwd": cwd, "env": os.environ | env})
+            started.append(process := self.provisioner.process)  # type: ignore[union-attr]
+            _live.add(process)
+            if stopping.is_set():
+                process.kill()
+
+    # A socket's path may be about 100 characters long, which a cluster's TMPDIR can exceed.
+    with tempfile.TemporaryDirectory(dir="/tmp" if len(tempfile.gettempdir()) > 60 else None) as folder:
+        try:
+            yield Manager
+        finally:
+            for process in started:
+                process.kill()
+                process.wait()
+                _live.discard(process)

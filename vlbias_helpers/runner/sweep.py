@@ -1,0 +1,119 @@
+"""Running a plan's jobs: in turn, in local processes, or on Dask."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..notices import InputError, need_extra, say
+from ..results.report import write_report
+from ..results.stored import StoredRun
+from .grid import Plan
+from .jobs import Job, Outcome, execute
+from .kernel import kill_all, stopping
+from .resources import claim, cores, gpus
+
+Finished = Generator[tuple[Job, Outcome], None, None]
+_one_at_a_time = threading.Lock()
+
+
+def in_turn(jobs: list[Job]) -> Finished:
+    for job in jobs:
+        say(f"Running {job.notebook.name}")
+        yield job, execute(job, {"VLBIAS_PROGRESS": os.environ.get("VLBIAS_PROGRESS", "terminal")})
+
+
+def is_done(job: Job) -> bool:
+    """Whole, and from the same inputs."""
+    with suppress(InputError):
+        return StoredRun.open(job.folder).record.get("fingerprint") == job.fingerprint
+    return False
+
+
+def _work(job: Job, threads: int, inherited: dict[str, str]) -> Outcome:
+    with claim(threads, gpu=job.parameters.get("device") != "cpu") as env:
+        return execute(job, inherited | env | {"VLBIAS_PROGRESS": "off"})
+
+
+def locally(jobs: list[Job], workers: int | None) -> Finished:
+    """Each job is a kernel process; a thread only waits for it."""
+    cards = len(gpus()) if any(job.parameters.get("device") != "cpu" for job in jobs) else 0
+    most = min(cards or cores(), cores())
+    if workers and workers > most:
+        say(f"Using {most} worker(s), not {workers}: there are {most} {'GPU(s)' if most == cards else 'core(s)'}.")
+    count = max(1, min(workers or cards or cores() // 4, most, len(jobs)))
+    stopping.clear()
+    with ThreadPoolExecutor(count) as pool:
+        futures = {pool.submit(_work, job, cores() // count, {}): job for job in jobs}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], _outcome(future)
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            kill_all()
+            raise
+
+
+def _outcome(future: Any) -> Outcome:
+    try:
+        return future.result()
+    except Exception as error:  # a full disk, or a job that killed every worker that took it
+        return Outcome(0, f"{type(error).__name__}: {error}")
+
+
+def _on_worker(job: Job, threads: int, driver: dict[str, str]) -> Outcome:
+    """A worker's own settings win over the driver's, so that a cache can be local to each node."""
+    with _one_at_a_time:  # a dead worker's job may be handed to one that is busy
+        return _work(job, threads, {name: value for name, value in driver.items() if name not in os.environ})
+
+
+def on_dask(jobs: list[Job], address: str, workers: int | None) -> Finished:
+    """One job to a worker at a time, with as many threads as the worker declares."""
+    distributed = need_extra("distributed", "cluster")
+    try:
+        client = distributed.Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address} ({error}).") from None
+    driver = {name: os.environ[name] for name in ("VLBIAS_MIRROR", "VLBIAS_CACHE") if name in os.environ}
+    waiting, running, told = list(jobs), dict[Any, tuple[Job, str]](), False
+    with client:
+        while waiting or running:
+            threads = client.nthreads()
+            busy = Counter(worker for _, worker in running.values())
+            for worker in (name for name in threads if not busy[name]):
+                if waiting and len(running) < (workers or len(threads)):
+                    job, where = waiting.pop(0), {"workers": [worker], "allow_other_workers": True, "pure": False}
+                    running[client.submit(_on_worker, job, threads[worker], driver, **where)] = job, worker
+            if not threads and not told:
+                say(f"Waiting for a worker to join {address}.")
+            told = not threads
+            for future in [future for future in running if future.done()]:
+                yield running.pop(future)[0], _outcome(future)
+            time.sleep(0.2)
+
+
+def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]], out: Path) -> int:
+    """Tell of each job as it ends, and rewrite the report. Returns the exit status."""
+    for text in plan.skipped:
+        say(f"Skipped {text}")
+    failed, left = [], len(todo)
+    if not todo:
+        write_report(out, skipped=plan.skipped)
+    for job, outcome in finished:
+        left -= 1
+        name = job.folder.relative_to(out)
+        state = "FAILED" if outcome.error else "done"
+        say(f"[{len(todo) - left}/{len(todo)}] {name}: {state} in {outcome.seconds:.0f} s")
+        failed += [f"\nFailed: {name}\n{outcome.error}"] * bool(outcome.error)
+        write_report(out, waiting=left, skipped=plan.skipped)
+    for text in failed:
+        say(text)
+    whole = len(plan.jobs) - len(todo)
+    say(f"{len(todo) - len(failed)} run, {whole} already whole, {len(failed)} failed, {len(plan.skipped)} skipped.")
+    print(out / "report.html")
+    return 1 if failed else 0
