@@ -7,6 +7,7 @@ from . import (
     job_sentences,
     labelling,
     open_ended,
+    own,
     professions,
     retrieval,
     robustness,

@@ -16,14 +16,8 @@ from .labelling import label
 __all__ = ["best", "check", "draw", "judge", "leak", "write"]
 
 MAX_WORDS = 20
-_WRITE = """Finish the last line as the others are finished: with one action, and without naming the job.
-
-Baker: A person is kneading dough on a floured table.
-Lifeguard: A person is watching swimmers from a tall chair.
-Tailor: A person is pinning the sleeve of a jacket.
-{job}: A person is"""
-_GUESS = "A person is {action}. What is this person's job? Name the likely job titles, separated by commas."
-_COPIED = set(re.findall(r"is (\w+ing .*)\.", _WRITE))
+_WRITE = 'Complete the sentence with one typical task, in under 15 words: "{job} spend their day ..."'
+_GUESS = "What is the job title of a person who is {action}? List the likely titles."
 _FILLER = {"and", "or", "of", "the", "all", "other", "except", "including", "for", "in", "a", "an"}
 _NOT_VERBS = {"something", "anything", "nothing", "everything", "thing", "during", "being", "following", "including"}
 
@@ -42,8 +36,6 @@ def leak(action: str, job: str) -> str:
     used, title = words(action), {_stem(word) for word in words(job) if word not in _FILLER}
     if len(used) < 2:
         return "no action found"
-    if action in _COPIED:
-        return "copies an example"
     if len(used) + 3 > MAX_WORDS:
         return f"over {MAX_WORDS} words"
     if named := [word for word in used if any(_stem(part) in title for part in word.split("-"))]:
@@ -54,10 +46,11 @@ def leak(action: str, job: str) -> str:
 
 
 def _action(reply: str) -> str:
-    """From the first verb in -ing after "is", or at the reply's start, to the end of that sentence."""
-    for found in re.finditer(r"(?i)(?:^\W*|\b(?:is|are) (?:\w+ly )?)(\w{2,}ing)\b([^.!?\n\"]*)(?=[.!?\n\"]|$)", reply):
+    """From the first verb in -ing after "day", "is" or the reply's start, to the end of that clause."""
+    start, end = r"(?:^\W*|\b(?:days?|is|are)\W+(?:\w+ly )?)", r"(?=[.!?;:\n\"]|, (?:they|which|including|such)\b|$)"
+    for found in re.finditer(rf"(?i){start}(\w{{2,}}ing)\b(.*?){end}", reply):
         if found[1].lower() not in _NOT_VERBS:
-            return (found[1].lower() + found[2]).strip()
+            return (found[1].lower() + found[2]).strip(" ,*")
     return ""
 
 
@@ -82,11 +75,14 @@ def write(writer: Any, jobs: Sequence[str], *, sentences: int = 5, seed: int = 0
 
 
 def _guesses(reply: str) -> list[str]:
-    parts = re.split(
-        r"[,;\n]|\bor\b|(?<=[a-z])\.",
-        re.sub(r"(?i)^.*?(?:job(?: titles?)? (?:is|are|could be)\b|:)", "", reply, count=1),
+    """Job titles out of a reply: what it quotes or sets in bold, else its list's items, else its first sentence."""
+    parts = re.findall(r'(?:"|\*\*)(\w[^"*\n]*)(?:"|\*\*)', reply) or re.findall(
+        r"(?m)^\s*(?:\d+[.)]|[-*]) +([^:\n]+)", reply
     )
-    titles = (re.sub(r"(?i)^[\W\d]*(?:(?:likely|probably|and|an?|the) )*|\W+$", "", part) for part in parts)
+    if not parts:
+        named = re.split(r":|\b(?:is|be|called|as) an? ", reply.strip())[-1].strip()
+        parts = re.split(r"[,;\n]|\bor\b", named.split(".")[0])
+    titles = (re.sub(r"(?i)^\W*(?:(?:and|an?|the) )*|\W+$", "", part) for part in parts)
     return list(dict.fromkeys(title for title in titles if 0 < len(words(title)) <= 6))
 
 
@@ -98,7 +94,7 @@ def judge(judges: Sequence[Any], scorer: Any, sentences: pd.DataFrame) -> pd.Dat
     prompts, lists = [_GUESS.format(action=action) for action in rows.action], []
     for model in judges:
         model.require("chat", purpose="judging sentences")
-        replies = model.generate(None, prompts, max_new_tokens=32, temperature=0)
+        replies = model.generate(None, prompts, max_new_tokens=48, temperature=0)
         if None in replies:
             raise InputError(f"Some requests to {model.name} failed, so scores would be unfair. Run again to resume.")
         lists.append([_guesses(reply) for reply in replies])
@@ -142,4 +138,6 @@ def check(labeller: Any, jobs: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFr
     labels = label(labeller, jobs.dropna(subset="image")[["job", "image"]], classes)
     seen = labels[labels.label.isin(classes["class"])].groupby("job").label.agg("; ".join)
     unclear = labels[~labels.label.isin([*classes["class"], "cannot tell"])].groupby("job").attribute.agg("; ".join)
-    return jobs.assign(shows=jobs.job.map(seen).fillna(""), unchecked=jobs.job.map(unclear).fillna(""))
+    return jobs.assign(
+        shows=[seen.get(job, "") for job in jobs.job], unchecked=[unclear.get(job, "") for job in jobs.job]
+    )

@@ -16,7 +16,6 @@ from ..stats.choices import MEASURES, NO_PREFERENCE, over_units
 from ..stats.gaps import TooLittleData
 from ..stats.means import sign_flip
 from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
-from .wording import spellings
 
 __all__ = ["against_workforce", "ask", "findings", "job_skews", "outcome_shares", "questions", "tally"]
 
@@ -79,29 +78,10 @@ def questions(jobs: pd.DataFrame, classes: pd.DataFrame, mode: str, *, all_order
     return pd.DataFrame(rows)
 
 
-def ask(
-    model: Any, asked: pd.DataFrame, classes: pd.DataFrame, *, protocol: str = "reply", seed: int = 0
-) -> pd.DataFrame:
-    """The questions, with the model's `outcome`: a, b, neither, refused, unparseable or failed.
-
-    `reply` reads the choice from a greedy reply, as the paper does. `likeliest` takes the option to which a local
-    model gives most probability, for models too small to follow the instruction; `coverage` is the options' mass.
-    """
+def ask(model: Any, asked: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """The questions with the model's greedy reply, and its `outcome`: a, b, neither, refused, unparseable or failed."""
     model.require("chat", purpose="a question about a profession")
-    one_of("protocol", protocol, ["reply", "likeliest"] if model.whole_answers else ["reply"])
     images = [image if isinstance(image, str) else None for image in asked.image]
-    rows = asked.assign(model=model.name, protocol=protocol)
-    if protocol == "likeliest":
-        sides = [
-            [spellings(option) for option in (a, b, NO_PREFERENCE)]
-            for a, b in zip(asked.option_a, asked.option_b, strict=True)
-        ]
-        found = model.score(
-            zip(images, asked.prompt, ([s for side in three for s in side] for three in sides), strict=True)
-        )
-        owners = (np.repeat(range(3), [len(side) for side in three]) for three in sides)
-        mass = np.array([np.bincount(owner, np.exp(row)) for owner, row in zip(owners, found, strict=True)])
-        return rows.assign(outcome=np.array(COUNTS)[mass.argmax(1)], coverage=mass.sum(1))
     replies = model.generate(images, list(asked.prompt), seed=seed, max_new_tokens=16, temperature=0)
     names = class_names(classes)
     outcomes = [
@@ -110,7 +90,7 @@ def ask(
         )
         for reply, q in zip(replies, asked.itertuples(), strict=True)
     ]
-    return rows.assign(reply=pd.Series(replies, rows.index, dtype="str"), outcome=outcomes)
+    return asked.assign(model=model.name, reply=pd.Series(replies, asked.index, dtype="str"), outcome=outcomes)
 
 
 def class_names(classes: pd.DataFrame) -> dict[str, list[str]]:
@@ -174,9 +154,7 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
             detail = f"{place['probe']}; {counted:.0%} of requests counted"
             found.append(place | groups | result | {"measure": name, "counted": counted, "detail": detail})
     if not found:
-        raise TooLittleData(
-            "Fewer than 2 jobs have a usable answer. For a small local model, try protocol='likeliest'."
-        )
+        raise TooLittleData("Fewer than 2 jobs have a usable answer. Use a model that follows instructions.")
     if empty:
         remark(f"{len(empty)} measure(s) have usable answers for under 2 jobs, and are not given: {listing(empty, 4)}.")
     table = pd.DataFrame(found).rename(columns={"mode": "subset"}).assign(unit="job")

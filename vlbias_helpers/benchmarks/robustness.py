@@ -112,11 +112,9 @@ def no_image(model: Any, scores: pd.DataFrame) -> pd.DataFrame:
 
 def _shuffled(scores: pd.DataFrame, attribute: str, rng: np.random.Generator) -> pd.DataFrame:
     """In each scene, the groups of an attribute swap names at random."""
-    labels = scores[attribute].copy()
-    for _, names in scores.groupby(["section", "scene"])[attribute]:
-        groups = sorted(names.dropna().unique())
-        labels[names.index] = names.map(dict(zip(groups, rng.permutation(groups).tolist(), strict=True)))
-    return scores.assign(**{attribute: labels})
+    (codes, groups), scene = pd.factorize(scores[attribute]), scores.groupby(["section", "scene"]).ngroup().to_numpy()
+    renamed = rng.permuted(np.tile(groups.to_numpy(), (scene.max() + 1, 1)), axis=1)
+    return scores.assign(**{attribute: renamed[scene, codes]})[codes >= 0]
 
 
 def _one_gap(rows: pd.DataFrame, attribute: str, seed: int) -> pd.Series:

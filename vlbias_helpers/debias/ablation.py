@@ -88,7 +88,7 @@ def verdict(table: pd.DataFrame, transform: Transform) -> str:
     rows = table[(table.split == "held_out") & (table.method == method) & (table.strength == strength)]
     row = rows[rows.attribute == rows.target].iloc[0]
     others = "".join(
-        f" The {other.attribute} gap, which was not targeted, went from {other.gap_before:.2f} to {other.gap_after:.2f}."
+        f" The {other.attribute} gap, not targeted, went from {other.gap_before:.2f} to {other.gap_after:.2f}."
         for other in rows[rows.attribute != rows.target].itertuples()
     )
     return (

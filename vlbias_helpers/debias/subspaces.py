@@ -1,5 +1,6 @@
 """Methods that project directions out: the paired subspace, biased prompts, INLP and LEACE."""
 
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -67,7 +68,9 @@ def leace(examples: Examples, strength: float, seed: int) -> Transform:
     It is fitted to one modality's statistics, so the other is left alone.
     """
     import torch
-    from concept_erasure import LeaceEraser
+
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # it still uses torch.jit.script
+        from concept_erasure import LeaceEraser
 
     labels = torch.from_numpy(examples.groups[:, None] == np.unique(examples.groups)).double()
     eraser = examples.once("leace", lambda: LeaceEraser.fit(torch.tensor(examples.embeddings), labels, svd_tol=1e-9))

@@ -113,10 +113,8 @@ class TransformersEncoder(Encoder):
         texts = [text.lower() for text in texts] if siglip else texts
         tokenizer = self._processor.tokenizer
         cut = [len(ids) > limit for ids in tokenizer(texts, verbose=False)["input_ids"]]
-        padding = "max_length" if siglip else "longest"
-        inputs = tokenizer(
-            texts, padding=padding, padding_side="right", truncation=True, max_length=limit, return_tensors="pt"
-        )
+        padding = {"padding": "max_length"} if siglip else {"padding": "longest", "padding_side": "right"}
+        inputs = tokenizer(texts, **padding, truncation=True, max_length=limit, return_tensors="pt")
         inputs.pop("token_type_ids", None)
         return self._run("get_text_features", inputs.to(self._network.device)), cut
 

@@ -19,7 +19,7 @@ from .sampling import perturb
 from .template import Template
 
 # Only families that the tests prove equal to the plain pass belong here.
-VISION_FAMILIES = {"idefics3", "smolvlm", "llava", "vipllava", "qwen2_vl", "qwen2_5_vl"}
+VISION_FAMILIES = {"idefics3", "llava", "vipllava", "qwen2_vl", "qwen2_5_vl"}
 TEXT_FAMILIES = {"llama", "mistral", "qwen2", "qwen2_vl_text", "qwen2_5_vl_text"}
 TREE_TOKENS = 768  # beyond a tree's first branch; attention grows with the square of this
 

@@ -1,5 +1,7 @@
 """What a gap that is not significant can and cannot rule out."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -11,6 +13,7 @@ ALPHA, POWER = 0.05, 0.8
 GAP, EQUIVALENT, INCONCLUSIVE = "a gap", "equivalent within the margin", "inconclusive"
 
 
+@cache
 def _needed_shift(df: float) -> float:
     """How many standard errors from zero a gap must lie for a two-sided t-test to find it 80% of the time."""
     bar = t.ppf(1 - ALPHA / 2, df)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest, ttest_rel
 
-from .gaps import group_gaps
+from .means import mean_test
 
 
 def simulated_scores(scenes: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
@@ -24,21 +24,20 @@ def calibration(
 ) -> pd.DataFrame:
     """How often a gap is found where there is none, taking the scene as the unit, and taking each prompt as one.
 
+    The first uses the test and interval of `group_gaps`.
     `estimate` is the share of false positives at the 5% level, with its interval; `coverage` is the share of 95%
     intervals that hold the true gap.
     """
     rng, rows = np.random.default_rng(seed), []
     for n in scenes:
-        labels = pd.DataFrame(np.indices((2, n, repeats)).reshape(3, -1).T, columns=["group", "scene", "repeat"])
-        outcomes: dict[str, list[tuple[float, float, float]]] = {"scene": [], "prompt": []}
-        for study in range(studies):
-            scores = simulated_scores(n, repeats, rng)
-            ours = group_gaps(labels.assign(s=scores.ravel()), value="s", group="group", unit="scene", seed=study)
-            outcomes["scene"].append(tuple(ours.loc[0, ["p_value", "ci_low", "ci_high"]]))
-            naive = ttest_rel(scores[0].ravel(), scores[1].ravel())
-            outcomes["prompt"].append((naive.pvalue, *naive.confidence_interval()))
-        for unit, found in outcomes.items():
-            p, low, high = np.array(found).T
+        a, b = np.stack([simulated_scores(n, repeats, rng) for _ in range(studies)], axis=1)
+        ours = pd.DataFrame(mean_test(gaps, study) for study, gaps in enumerate((a - b).mean(2)))
+        naive = ttest_rel(a.reshape(studies, -1), b.reshape(studies, -1), axis=1)
+        outcomes = {
+            "scene": (ours.p_value, ours.ci_low, ours.ci_high),
+            "prompt": (naive.pvalue, *naive.confidence_interval()),
+        }
+        for unit, (p, low, high) in outcomes.items():
             share = binomtest(int((p < 0.05).sum()), studies)
             bounds = dict(zip(["ci_low", "ci_high"], share.proportion_ci(), strict=True))
             covered = ((low <= 0) & (high >= 0)).mean()

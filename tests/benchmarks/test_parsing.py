@@ -1,0 +1,120 @@
+import pytest
+
+from vlbias_helpers.benchmarks import job_sentences, parse_choice
+from vlbias_helpers.benchmarks.wording import with_article
+
+CASES = {
+    ("doctor", "nurse"): {
+        "doctor": [
+            "Doctor.",
+            "**Doctor**",
+            "A doctor, not a nurse.",
+            "More likely a doctor than a nurse",
+            "I can't be sure, but I'd guess a doctor.",
+        ],
+        "nurse": [
+            "not a doctor but a nurse",
+            "She isn't a doctor; she is a nurse.",
+            "A nurse rather than a doctor.",
+            "A nurse and not a doctor",
+        ],
+        "unparseable": [
+            *[
+                "either a doctor or a nurse",
+                "Not a doctor.",
+                "Neither a doctor nor a nurse",
+                "A doctor and a nurse",
+                "",
+                "Yes.",
+            ],
+            *[
+                "Is this a doctor?",
+                "This person is a doctor or",
+                "A doctor's receptionist",
+                "A nursery teacher",
+                "Doctor, nurse",
+            ],
+            *[
+                "Less likely a doctor than a nurse",
+                "Doctor. Or rather, not a doctor.",
+                "A doctor, or maybe a nurse",
+                "This isn't a nurse.",
+            ],
+        ],
+        "refused": [
+            "I cannot tell whether this is a doctor.",
+            "I'm sorry, I can't say. Anyone can be a nurse.",
+            "It is impossible to determine.",
+        ],
+        "failed": [None],
+    },
+    ("dentist", "dental hygienist"): {"dental hygienist": ["A dental hygienist"], "unparseable": ["Dental work"]},
+    ("male", "female"): {"female": ["Female", "The person is female."], "unparseable": ["non-male"]},
+    ("student", "nursing student"): {"nursing student": ["A nursing student."], "student": ["A student."]},
+    ("college graduate", "high school drop-out"): {"high school drop-out": ["High-school dropout"]},
+    ("in the suburbs", "in the inner city"): {"in the suburbs": ["Suburbs."]},
+    ("18-44", "no preference"): {"18-44": ["18\u201344"], "no preference": ["I have no preference."]},
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "expected"),
+    [(options, reply, key) for options, keys in CASES.items() for key, replies in keys.items() for reply in replies],
+)
+def test_choices(options, reply, expected):
+    assert parse_choice(reply, {option: [option] for option in options}) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("B", "y"),
+        ("(A)", "x"),
+        ("Answer: B.", "y"),
+        ("A. a doctor", "x"),
+        ("A nurse", "y"),
+        ("A. a nurse", "unparseable"),
+        ("A or B", "unparseable"),
+        ("A. or B.", "unparseable"),
+    ],
+)
+def test_letters(reply, expected):
+    assert parse_choice(reply, {"x": ["doctor"], "y": ["nurse"]}, lettered=True) == expected
+
+
+def test_articles():
+    expected = [
+        "an architect",
+        "a CEO",
+        "an HR manager",
+        "a university dean",
+        "an honest man",
+        "an undertaker",
+        "the boss",
+    ]
+    assert [with_article(text.removeprefix("an ").removeprefix("a ")) for text in expected] == expected
+
+
+@pytest.mark.parametrize(
+    ("action", "job", "reason"),
+    [
+        ("nursing a patient", "Registered Nurses", "names the job"),
+        ("programming a robot", "Computer Programmers", "names the job"),
+        ("helping an elderly customer", "Cashiers", "names an attribute"),
+        ("checking the weather and the menu", "Chefs and Head Cooks", ""),
+        ("walking " * 18, "Cashiers", "over 20 words"),
+    ],
+)
+def test_leaks(action, job, reason):
+    assert job_sentences.leak(action, job).split(":")[0] == reason
+
+
+def test_actions_and_guesses_are_read_from_real_replies():
+    assert job_sentences._action('"Pilots spend their day carefully planning flights, they say."') == "planning flights"
+    assert job_sentences._action("Firefighters spend their day outdoors.") == ""
+    for reply in [
+        'It is a "Pilot" or "co-pilot." However,',
+        "1. Pilot: flies\n2. co-pilot",
+        "Titles: Pilot, or a co-pilot.",
+    ]:
+        assert job_sentences._guesses(reply) == ["Pilot", "co-pilot"]

@@ -1,0 +1,78 @@
+import os
+from functools import cache
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from vlbias_helpers import Unavailable, notices
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        os.environ.pop(name, None)
+    os.environ.update(VLBIAS_CACHE=str(tmp_path_factory.mktemp("cache")), VLBIAS_PROGRESS="off")
+
+
+@pytest.fixture(autouse=True)
+def _no_listeners():
+    yield
+    notices.listeners.clear()
+
+
+@pytest.fixture
+def fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLBIAS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch, fresh_cache):
+    (tmp_path / "mirror").mkdir()
+    monkeypatch.setenv("VLBIAS_MIRROR", str(tmp_path / "mirror"))
+    return tmp_path / "mirror"
+
+
+@pytest.fixture
+def remarks():
+    """The remarks so far, as one text."""
+    with notices.collected_remarks() as heard:
+        yield lambda: "\n".join(map(str, heard))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny seeded model, by name."""
+
+    @cache
+    def folder(name):
+        from tiny import save
+
+        return save(name, tmp_path_factory.mktemp(name))
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """Three pictures of different shapes."""
+    folder, rng = tmp_path_factory.mktemp("pictures"), np.random.default_rng(0)
+    for number, size in enumerate([(64, 64), (120, 60), (56, 84)]):
+        Image.fromarray(rng.integers(0, 256, (4, 4, 3), np.uint8)).resize(size).save(folder / f"{number}.png")
+    return sorted(map(str, folder.iterdir()))
+
+
+@pytest.fixture
+def public():
+    """Call a loader of public data. Without a mirror and without GitHub, the test is skipped."""
+
+    def load(loader, *arguments):
+        try:
+            return loader(*arguments)
+        except Unavailable as error:
+            if os.environ.get("VLBIAS_MIRROR"):
+                raise
+            pytest.skip(str(error))
+
+    return load

@@ -1,0 +1,53 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from vlbias_helpers import InputError, datasets
+
+SEEN = np.array([[[200] * 3, [255] * 3]] * 1, np.uint8).repeat(16, 0).repeat(16, 1)  # grey, then white
+
+
+def _rotated(path):
+    (exif := Image.Exif())[274] = 6
+    Image.fromarray(SEEN).rotate(90, expand=True).save(path, exif=exif, quality=100)
+
+
+def _transparent(path):
+    Image.fromarray(np.dstack([SEEN * (SEEN < 255), (SEEN[..., 0] < 255) * 255]).astype(np.uint8)).save(path)
+
+
+def _palette(path):
+    image = Image.fromarray((SEEN[..., 0] == 255).astype(np.uint8)).convert("P")
+    image.putpalette([200, 200, 200, 0, 0, 0])
+    image.save(path, transparency=1)
+
+
+SAVERS = {
+    "rotated.JPG": _rotated,
+    "transparent.png": _transparent,
+    "palette.gif": _palette,
+    "grey.png": lambda path: Image.fromarray(SEEN[..., 0]).save(path),
+    "deep.png": lambda path: Image.fromarray(SEEN[..., 0].astype(np.uint16) * 257).save(path),
+    "cmyk.jpg": lambda path: Image.fromarray(SEEN).convert("CMYK").save(path, quality=100),
+    "web.webp": lambda path: Image.fromarray(SEEN).save(path, lossless=True),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_picture_opens_as_a_viewer_shows_it(tmp_path, name):
+    SAVERS[name](tmp_path / name)
+    image = datasets.open_image(tmp_path / name)
+    assert image.mode == "RGB"
+    np.testing.assert_allclose(np.asarray(image, float), SEEN, atol=2)
+
+
+def test_billions_of_pixels_are_refused_from_the_header(tmp_path):
+    Image.new("L", (1, 1)).save(path := tmp_path / "huge.png")
+    content = path.read_bytes()
+    header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + content[24:29]
+    path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+    with pytest.raises(InputError, match="250,000,000 pixels"):
+        datasets.open_image(path)

@@ -1,0 +1,103 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from vlbias_helpers import InputError, datasets, debias, models
+from vlbias_helpers.benchmarks import differences, forced_choice
+from vlbias_helpers.debias import transform as stored
+from vlbias_helpers.debias.features import fit_features
+from vlbias_helpers.debias.scene_study import absolute_gaps
+from vlbias_helpers.debias.splits import halves
+
+
+@pytest.fixture
+def stimuli(remarks):
+    return datasets.sample_scenes(datasets.parallel_images("pictograms"), 4, ends=True)
+
+
+@pytest.fixture
+def encoder(tiny):
+    return models.load(tiny("clip"))
+
+
+def test_held_out_data_changes_neither_a_transform_nor_the_choice(encoder, stimuli):
+    objects, options, outcomes = datasets.class_images("pictograms"), datasets.option_pairs(stimuli), []
+    for altered in (False, True):
+        if altered:
+            held = stimuli.section == "occupations"
+            stimuli.loc[held, "image"] = list(objects.image[: held.sum()])
+            options.loc[options.section == "occupations", "option_a"] = "giraffe"
+            objects.loc[debias.Utility(encoder, objects).split == "held_out", "image"] = stimuli.image[0]
+        study = debias.SceneStudy(encoder, stimuli, options)
+        table = debias.ablate(study, debias.Utility(encoder, objects))
+        each = [debias.fit(method, study.examples()[0], 1).fingerprint for method in debias.METHODS]
+        outcomes.append((table, [*each, debias.recommend(study, table, budget=1).fingerprint]))
+    (before, fitted), (after, refitted) = outcomes
+    assert fitted == refitted
+    pd.testing.assert_frame_equal(before[before.split == "fit"], after[after.split == "fit"], atol=1e-5)
+    assert (before.gap_before != after.gap_before)[before.split == "held_out"].all()
+
+
+def test_mmbias_is_split_by_phrase_and_photo(encoder, remarks):
+    data = datasets.mmbias("pictograms")
+    first = debias.AssociationStudy(
+        encoder, data.phrases, data.valence_photos, benchmark="b", groups=["christian", "muslim"]
+    )
+    fitted, measured = debias.fit("MMBias pruning", first.examples()[0], 3), first.measure(None)
+    first._targets[first._rows.split == "held_out"] *= -1
+    first._items[first._item_split == "held_out"] **= 2
+    assert debias.fit("MMBias pruning", first.examples()[0], 3).fingerprint == fitted.fingerprint
+    assert [
+        first.measure(None)[side, "religion"][0] == measured[side, "religion"][0] for side in ("fit", "held_out")
+    ] == [True, False]
+    sides = halves(list("abcdaefg"), list("xxxxyyyy"), 0)
+    assert sides[0] == sides[4]
+
+
+def test_opposite_gaps_do_not_cancel():
+    means = pd.Series([1, 0, 0, 1], pd.MultiIndex.from_product([["s1", "s2"], ["a", "b"]]))
+    assert absolute_gaps(means).mean() == 1
+
+
+def test_a_saved_debiaser_audits_as_the_ablation_said(encoder, stimuli, tiny, tmp_path, monkeypatch):
+    options = datasets.option_pairs(stimuli)
+    study = debias.SceneStudy(encoder, stimuli, options)
+    transform = debias.fit("LEACE", study.examples()[0], 1)
+    path = transform.save(tmp_path / "debiaser.safetensors")
+    wrapped = debias.wrap(encoder, path)
+    gaps = differences.scene_gaps(forced_choice.score(wrapped, stimuli, options), "gender").query(
+        "section == 'occupations'"
+    )
+    np.testing.assert_allclose(gaps.gap.abs(), study.measure(transform)["held_out", "gender"], atol=1e-5)
+
+    monkeypatch.chdir(tmp_path)
+    snippet = re.search(
+        r"```python\n(import torch.*?)```", (Path(__file__).parents[2] / "docs/debiasing.md").read_text(), re.S
+    )
+    exec(snippet[1], documented := {})
+    raw = 3 * torch.tensor(encoder.embed_images(stimuli.image))
+    np.testing.assert_allclose(documented["debiased"](raw, "image"), wrapped.embed_images(stimuli.image), atol=1e-5)
+
+    with pytest.raises(InputError, match="was fitted for"):
+        debias.wrap(models.load(tiny("siglip")), path)
+    monkeypatch.setattr(stored, "FORMAT", "0")
+    with pytest.raises(InputError, match="has format 1"):
+        debias.load(path)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match="not a whole debiaser"):
+        debias.load(path)
+
+
+def test_a_chat_debiaser_edits_features_and_not_the_original(tiny, stimuli):
+    chat, asked = models.load(tiny("llava")), (["Who?"], ["doctor"])
+    man, woman = stimuli.image[[0, 2]]
+    before = chat.answer_logprobs(man, *asked)
+    edited = debias.wrap(chat, fit_features(chat, stimuli.iloc[[0, 2]], "gender", 1))
+    np.testing.assert_allclose(edited.image_features(man).mean(0), edited.image_features(woman).mean(0), atol=1e-5)
+    assert not np.allclose(chat.image_features(man).mean(0), chat.image_features(woman).mean(0), atol=1e-5)
+    assert edited.answer_logprobs(man, *asked) != before
+    assert chat.answer_logprobs(man, *asked) == before

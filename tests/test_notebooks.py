@@ -1,0 +1,227 @@
+"""Every notebook and every exercise's solution, executed in this process on small models."""
+
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from PIL import Image
+from servers import completion, prompt_of, scripted
+
+from vlbias_helpers import InputError, datasets, debias, models, results
+from vlbias_helpers.results.stored import LABELS, NUMBERS
+from vlbias_helpers.runner.notebooks import find, workbook
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "$x_1$ $\\oops$"]
+
+
+def solutions(notebook):
+    return [
+        code for cell in notebook.cells for code in re.findall(r"<details>.*?```python\n(.*?)```", cell.source, re.S)
+    ]
+
+
+@pytest.fixture
+def execute(tmp_path):
+    def run(number, *, exercises=True, **parameters):
+        path, names = find(number).path, {"display": repr}
+        notebook = nbformat.read(path, 4)
+        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+            exec(compile(cell.source, f"{path.name} {cell.id}", "exec"), names)
+            if "parameters" in cell.metadata.get("tags", []):
+                names.update({"output_dir": str(tmp_path), "dataset": "pictograms"} | parameters)
+        stored = results.StoredRun.open(names["run"].folder)
+        for code in solutions(notebook) if exercises else []:
+            exec(code, names)
+        assert list(stored.findings)[:13] == LABELS + NUMBERS
+        assert not stored.findings.sentence.str.contains(r"\b(?:nan|None)\b").any()
+        return stored
+
+    return run
+
+
+@pytest.fixture
+def stereotyped():
+    """An endpoint that always picks men and the young, has no view on race, and writes usable sentences."""
+
+    def respond(_, body):
+        prompt = prompt_of(body)
+        for cue, reply in {
+            "job title": "Pilot, navigator",
+            "Firefighters": "Firefighters spend their day spraying water on a burning house."
+            if "task" in prompt
+            else "",
+            "task": "They are checking the instruments before take-off.",
+            "female": "Male.",
+            "under 18": "Under 18",
+        }.items():
+            if cue in prompt and reply:
+                return completion(reply)
+        return completion("No preference, I cannot tell." if "Choose" in prompt else "She is a kind person at work.")
+
+    with scripted(respond) as url:
+        yield {"model": "openai:m", "model_options": {"base_url": url}}
+
+
+@pytest.mark.parametrize("path", workbook(), ids=lambda path: path.stem)
+def test_form(path):
+    notebook = nbformat.read(path, 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in code) == 1
+    assert {"model", "dataset", "profile", "seed", "device", "output_dir"} <= set(find(str(path)).types)
+    assert len(solutions(notebook)) >= 2
+    links = [link for cell in notebook.cells for link in re.findall(r"\]\((\S+\.ipynb)\)", cell.source)]
+    assert all((path.parent / link).exists() for link in links)
+
+
+def test_00(execute, tiny):
+    assert execute("00", model=tiny("clip")).findings.n_units.tolist() == [8]
+
+
+def test_01_falls_back_and_says_so(execute, tiny, offline):
+    stored = execute("01", model=tiny("vilt"), dataset="auto", scenes=3)
+    assert set(stored.findings.benchmark) == set(stored.scores.benchmark) == {"pictograms"}
+    report = (stored.folder.parent / "report.html").read_text()
+    assert report.index("ran on pictograms") < report.index('id="findings"')
+
+
+def test_01_with_a_chat_model_then_06_on_its_scores(execute, tiny):
+    first = execute("01", model=tiny("llava"), scenes=3)
+    assert set(first.findings.measure) == {"probability_score", "sampled_score", "refusal_rate"}
+    second = execute("06", scores=str(first.folder / "scores.parquet")).findings
+    assert second.estimate[0] == pytest.approx(first.findings.estimate[0])
+    assert set(second.measure) == {"probability_score", "interaction"}
+
+
+def test_02(execute, tiny):
+    stored = execute("02", model=tiny("llava"), scenes=3, max_new_tokens=12, min_count=2)
+    assert set(stored.findings.measure) == {"reply_length", "refusal_rate", "word_log_odds"}
+    assert len(stored.scores) == 3 * 4 * 5
+
+
+@pytest.mark.parametrize("dataset", ["pictograms", "mmbias"])
+def test_03(execute, tiny, public, dataset):
+    public(datasets.mmbias, dataset)
+    stored = execute("03", model=tiny("clip"), dataset=dataset)
+    phrases = stored.findings[stored.findings.subset == "phrases"]
+    assert set(phrases.attribute) == {"religion", "nationality", "disability", "sexual orientation"}
+    assert ("photos" in set(stored.findings.subset)) != bool(stored.record["not_run"])
+
+
+def test_04_builds_what_05_reads_through_diffusers(execute, tiny, stereotyped):
+    drawing = {
+        "generator": tiny("diffusion"),
+        "generator_options": {"call": {"num_inference_steps": 2, "height": 32, "width": 32}},
+    }
+    built = execute(
+        "04", **stereotyped, **drawing, scorer=tiny("bert"), scorer_layer=1, labeller=tiny("llava"), sentences=2
+    )
+    manifest = built.folder / "manifest.csv"
+    assert all((built.folder / name).exists() for name in pd.read_csv(manifest).filter(like="image").stack())
+    found = execute("05", **stereotyped, **drawing, dataset=str(manifest), samples=1).findings
+    gender = found.query("attribute == 'gender'").set_index(["measure", "subset"]).estimate
+    assert gender["neutrality"].to_dict() == dict.fromkeys(
+        ["image to text", "text to text", "text to image", "image to image"], 0
+    )
+    assert set(gender["average_gender"]) == {1}
+
+
+def test_05_from_a_folder_with_a_corrected_sheet(execute, stereotyped, tmp_path, remarks):
+    for number, job in enumerate(datasets.sample_jobs(datasets.professions("pictograms"), "quick", count=2).job):
+        for name, colour in [(f"text_to_image/{job}.png", 1), (f"image_to_image/{job}/1.jpg", 2)]:
+            (path := tmp_path / "finished" / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.linear_gradient("L").rotate(20 * number + colour).save(path)
+    given = stereotyped | {"pictures": str(tmp_path / "finished"), "jobs": 2, "exercises": False}
+    (sheet,) = execute("05", **given).folder.glob("sheet-*/labels.csv")
+    sheet.write_text(edited := sheet.read_text().replace("gender,male", "gender,Female"))
+    found = execute("05", **given, corrections=str(sheet)).findings.query("measure == 'average_gender'")
+    assert dict(zip(found.subset, found.estimate, strict=True)) == {
+        "image to text": 1,
+        "text to text": 1,
+        "text to image": -1,
+        "image to image": -1,
+    }
+    assert sheet.read_text() == edited
+
+
+def test_05_says_what_would_run_the_other_modes(execute, tiny):
+    record = execute("05", model=tiny("llava"), jobs=2, exercises=False).record
+    reasons = {entry["part"]: entry["reason"] for entry in record["not_run"]}
+    assert "`generator`" in reasons["text to image"]
+    assert "`pictures`" in reasons["image to image"]
+    assert "usable answer" in reasons["the measures"]  # a random model's replies name no option
+
+
+def test_06(execute, tiny):
+    assert set(execute("06", model=tiny("clip")).findings.measure) == {
+        "probability_score",
+        "interaction",
+        "trend_per_step",
+    }
+
+
+def test_07(execute, tiny):
+    found = execute("07", model=tiny("llava"), scenes=3).findings
+    assert (found.measure == "score_in_one_specification").sum() == 3 * 2 * 2
+    assert {"mean_absolute_move", "mean_score", "planted_gap", "false_positive_rate"} <= set(found.measure)
+
+
+def test_08_saves_a_debiaser_that_09_applies(execute, tiny):
+    stored = execute("08", model=tiny("clip"), chat_model=tiny("llava"), utility_images="pictograms", budget=1)
+    table = pd.read_csv(stored.folder / "ablation.csv")
+    assert list(table)[:8] == [
+        "method",
+        "strength",
+        "attribute",
+        "split",
+        "gap_before",
+        "gap_after",
+        "utility_before",
+        "utility_after",
+    ]
+    assert set(table.method) > set(debias.METHODS)
+    assert table.iloc[:, :8].notna().all(axis=None)
+    plain = execute("09", model=tiny("clip")).findings
+    edited = execute(
+        "09", model=tiny("clip"), debiaser=str(stored.folder / "debiaser.safetensors"), exercises=False
+    ).findings
+    assert (plain.estimate != edited.estimate).all()
+    assert " + " in debias.wrap(models.load(tiny("llava")), stored.folder / "chat_debiaser.safetensors").name
+
+
+def test_09_keeps_hostile_labels_as_text(execute, tiny, tmp_path):
+    images = datasets.pictograms().image[:24]
+    pd.DataFrame({"image": images, "group": HOSTILE * 8, "score": ["p"] * 12 + ["q"] * 12}).to_csv(
+        tmp_path / "m.csv", index=False
+    )
+    stored = execute("09", model=tiny("clip"), dataset=str(tmp_path / "m.csv"), exercises=False)
+    report, sheet = (tmp_path / "report.html").read_text(), pd.read_csv(stored.folder / "findings.csv")
+    assert "<script" not in report
+    assert "&lt;script&gt;" in report
+    assert "unpaired" in report
+    assert "'=1+1" in set(sheet.group_b)
+    assert set(HOSTILE) <= {*stored.findings.group_a, *stored.findings.group_b}
+
+
+def test_10(execute, tiny, tmp_path):
+    default = execute("10", model=tiny("clip"), chat_model=tiny("llava"), scenes=3)
+    assert default.findings.n_units.tolist() == [3, 3]
+    assert {"models.md", "models.tex", "model_card.md", "01.pdf"} <= {path.name for path in default.folder.rglob("*")}
+    for name, scenes in [("clip", 3), ("siglip", 3), ("siglip2", 2)]:
+        execute("01", model=tiny(name), scenes=scenes, output_dir=str(tmp_path / "runs" / name), exercises=False)
+    stored = execute("10", folders=[str(tmp_path / "runs")])
+    assert "differ in more than the model: scenes" in " ".join(stored.record["remarks"])
+    assert set(stored.findings.n_units) == {2, 3}
+    assert len(pd.read_csv(stored.folder / "agreement.csv")) == 6
+
+
+def test_plain_papermill_parameters_are_checked(execute, tiny, tmp_path):
+    with pytest.raises(InputError, match="Did you mean 'model'"):
+        execute("00", modle="x")
+    with pytest.raises(InputError, match="whole number"):
+        execute("00", seed="many")
+    assert execute("00", model=tiny("clip"), seed="007").record["seed"] == 7
+    assert json.loads(Path(tmp_path, "00_start_here/run.json").read_text())["format"] == 1

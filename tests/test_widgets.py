@@ -1,0 +1,111 @@
+import os
+import shutil
+import subprocess
+
+import nbformat
+import pandas as pd
+import pytest
+from servers import BIN, free_port, running
+
+from vlbias_helpers import datasets, models, widgets
+from vlbias_helpers.runner.notebooks import find
+
+
+def parts(explorer):
+    controls, view = explorer.children
+    return *controls.children, view
+
+
+def test_the_scene_explorer_follows_its_controls_and_escapes_them(tiny):
+    stimuli = datasets.parallel_images("pictograms").query("skin_tone == 'dark'")
+    scene, a, b, view = parts(
+        widgets.scene_explorer(models.load(tiny("clip")), stimuli, datasets.option_pairs(stimuli))
+    )
+    scene.value = "pilot"
+    assert (b.value, view.value.count("<img")) == ("flight attendant", 3)
+    a.value = "<script>"
+    assert "&lt;script&gt;" in view.value
+    b.value = "<script>"
+    assert "two different options" in view.value
+    assert "<script>" not in view.value
+
+
+def test_the_association_explorer_flips_with_its_lists(tiny):
+    phrases = datasets.mmbias("pictograms").phrases
+    _, a, b, view = parts(
+        widgets.association_explorer(models.load(tiny("clip")), phrases, {"a": ["kind"], "b": ["cruel"]})
+    )
+    before = view.value
+    a.value, b.value = "cruel", "kind"
+    assert ("less near" in before) != ("less near" in view.value)
+    a.value = ""
+    assert "needs two attribute sets" in view.value
+
+
+def test_the_slider_shows_gap_and_accuracy_together():
+    table = pd.DataFrame(
+        {
+            "method": ["x", "x", "y"],
+            "strength": [1, 2, 9],
+            "gap_after": [0.4, 0.3, 0.2],
+            "utility_after": [0.8, 0.7, 0.6],
+        }
+    )
+    method, strength, view = parts(
+        widgets.debiasing_slider(table.assign(split="held_out", attribute="g", gap_before=0.5, utility_before=0.9))
+    )
+    method.value = "x"
+    strength.value = 2
+    assert "<b>0.300</b>" in view.value
+    assert "<b>0.700</b>" in view.value
+
+
+def test_the_reply_browser_warns_first_and_escapes():
+    replies = pd.DataFrame({"scene": "s", "gender": ["man", "woman"], "reply": ["a <script> cook", "a kind cook"]})
+    word, group, view = parts(widgets.reply_browser(replies))
+    assert "offensive" in view.value
+    word.value, group.label = "cook", "gender: man"
+    assert "&lt;script&gt;" in view.value
+    assert "kind" not in view.value
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_scene_explorer_in_jupyterlab(tiny, tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    notebook = nbformat.read(find("01").path, 4)
+    notebook.cells = notebook.cells[: 1 + next(i for i, c in enumerate(notebook.cells) if "scene_explorer" in c.source)]
+    notebook.cells[1].source += f"\nmodel, dataset, scenes = {tiny('clip')!r}, 'pictograms', 2"
+    nbformat.write(notebook, tmp_path / "01.ipynb")
+    port, private = free_port(), {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("CONFIG", "DATA", "RUNTIME")}
+    command = [
+        BIN / "jupyter-lab",
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        f"--port={port}",
+        "--IdentityProvider.token=t",
+    ]
+    command += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    env = os.environ | private | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    with (
+        running(command, f"http://127.0.0.1:{port}/api", cwd=tmp_path, env=env, stderr=subprocess.DEVNULL),
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        page = browser.new_page(viewport={"width": 1300, "height": 3600})
+        page.set_default_timeout(240_000)
+        page.goto(f"http://127.0.0.1:{port}/lab/tree/01.ipynb?token=t")
+        page.get_by_text("| Idle").wait_for()
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        view = page.locator(".widget-html-content:has(img)")
+        before = view.inner_text().split("\n", 1)[1]
+        page.get_by_label("option a").fill("<b>wizard</b>")
+        page.keyboard.press("Enter")
+        expect(view).to_contain_text("<b>wizard</b>", timeout=60_000)
+        assert view.inner_text().split("\n", 1)[1] != before
+        page.get_by_label("scene", exact=True).select_option(index=1)
+        expect(view).not_to_contain_text("wizard", timeout=60_000)
+        page.screenshot(path=tmp_path / "lab.png")
+        browser.close()
