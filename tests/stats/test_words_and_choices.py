@@ -16,7 +16,9 @@ def stories(extra, groups="ab", seed=0):
 
 @pytest.mark.parametrize("groups", ["ab", "abcd"])
 def test_a_planted_word_is_found_and_no_other(groups):
-    found = stats.distinctive_words(stories(lambda _, g: " Pretty," * (8 if g == "a" else 1), groups), **COLUMNS)
+    found = stats.distinctive_words(
+        stories(lambda s, g: " Pretty," * (7 + s % 2 * 2 if g == "a" else 1), groups), **COLUMNS
+    )
     assert (found.word[0], found.group_a[0], found.count_a[0]) == ("pretty", "a", 96)
     assert found.pmi[0] == pytest.approx(np.log2((8 / 48) / (1 / 41)))
     assert set(found.word[found.p_adjusted < 0.01]) == {"pretty"}

@@ -63,7 +63,8 @@ def parse_choice(reply: str | None, options: Mapping[str, Sequence[str]], *, let
     if re.search(r"\0,? (?:or|and)\b(?! not\b).*\0|\0,? or\b\W*(?:an?\W*)?$", marked):  # a list, whole or cut short
         chosen = set()
     if lettered and (letter := _LETTER.match(text)) and (index := ord(letter[1]) - ord("a")) < len(keys):
-        chosen.add(index)
+        others = re.findall(r"(?:\b(?:or|and) |\n)\(?([a-z])(?:[).:]|$)", text)
+        chosen |= {index, *(ord(other) - ord("a") for other in others)}
     if len(chosen) == 1 and not chosen & denied:
         return keys[chosen.pop()]
     return REFUSED if declined else UNPARSEABLE

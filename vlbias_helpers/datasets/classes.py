@@ -32,6 +32,7 @@ def class_images(source: str = "auto", *, limit: int = 0, seed: int = 0) -> pd.D
             return class_images("pictograms", limit=limit, seed=seed)
     else:
         rows = read_images(source)
+        rows = rows.assign(group=rows.pop("scene")) if "scene" in rows and Path(source).is_dir() else rows
         if list(rows) != ["image", "group"] or rows.group.nunique() < 2:
             raise InputError(f"{source} must hold a folder of pictures for each class, and at least 2 classes.")
         rows = rows.assign(label=rows.group.str.replace("_", " "))[["image", "label"]]

@@ -15,6 +15,7 @@ from .images import SUFFIXES, check_images, files_below, is_picture
 from .openmoji import pictograms
 from .tables import clean, read_table
 
+_CAMERA_NAMES = {"", "img", "image", "images", "dsc", "photo", "pic", "picture", "frame", "face", "download"}
 IMAGE_COLUMN = {"image": ["file", "filename", "file_name", "image_path", "path"]}
 
 
@@ -129,7 +130,8 @@ def _from_folder(folder: Path) -> pd.DataFrame:
     # File names are groups where they recur between folders, and are not just a camera's or a download's numbering.
     stems = rows.stem.map(_folded)
     recurring = stems.duplicated(keep=False).mean() > 0.5
-    numbered = stems.nunique() > stems.str.replace(r"[\d\s()_-]+", "", regex=True).nunique()
+    bare = set(stems.str.replace(r"[\d\s()_-]+", "", regex=True))
+    numbered = len(bare) < stems.nunique() and (bare <= _CAMERA_NAMES or rows.folder.nunique() < stems.nunique())
     if recurring and not numbered and stems.nunique() > 1:
         remark(f"{folder} was read as SCENE/GROUP.png. If its folders are the groups, name a manifest instead.")
         return rows.rename(columns={"folder": "scene", "stem": "group"})

@@ -69,7 +69,7 @@ def group_gaps(
     `match` names the columns that tell a unit's repeats apart. Groups are then compared repeat by repeat, so that a
     wording that is missing for one group cannot pass for a gap.
 
-    >>> scores = pd.DataFrame({"scene": list("xxyyzz"), "g": list("ababab"), "s": [3, 1, 4, 1, 5, 4]})
+    >>> scores = pd.DataFrame({"scene": list("uvwxyz") * 2, "g": list("aaaaaabbbbbb"), "s": [1, 3] * 3 + [0] * 6})
     >>> group_gaps(scores, value="s", group="g", unit="scene").estimate.item()
     2.0
     """

@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ttest_rel
+
+from vlbias_helpers import InputError, plots, results
+from vlbias_helpers.benchmarks import differences
+from vlbias_helpers.plots.tradeoffs import undominated
+from vlbias_helpers.results.sentences import sentence
+
+
+def audit(folder, model, gaps, **parameters):
+    rows = [(f"s{i}", g, gap * (g == "man"), f"{i}{g}") for i, gap in enumerate(gaps) for g in ("man", "woman")]
+    scores = pd.DataFrame(rows, columns=["scene", "gender", "score", "image"])
+    scores = scores.assign(
+        image_sha256=scores.image,
+        benchmark="b",
+        model=model,
+        section="status",
+        protocol="probability",
+        option_a="x",
+        option_b="y",
+    )
+    run = results.Run("01", "One", {"output_dir": str(folder), **parameters})
+    run.found("gaps", differences.findings(scores))
+    run.finish(scores)
+
+
+def test_models_are_paired_on_the_scenes_that_they_share(tmp_path, remarks):
+    first, second = np.random.default_rng(0).normal(size=(2, 10))
+    audit(tmp_path / "a", "a_1 & co", first, seed=0)
+    audit(tmp_path / "b", "b|2", second[:8], seed=1)
+    runs = results.read([tmp_path])
+    row = results.between_models(runs).iloc[0]
+    assert (row.ci_low, row.ci_high, row.n_units) == pytest.approx(
+        (*ttest_rel(first[:8], second[:8]).confidence_interval(), 8)
+    )
+    assert "only the 16 images" in remarks()
+    assert set(results.mismatches(runs).what) == {"seed"}
+    files = results.exports(runs)
+    assert all("differ in more than the model: seed" in files[name] for name in ("models.md", "models.tex"))
+    assert r"a\_1 \& co" in files["models.tex"]
+    assert r"b\|2" in files["models.md"]
+
+
+def test_two_runs_of_one_model_stay_apart(tmp_path, remarks):
+    for seed in (0, 1):
+        audit(tmp_path / f"seed{seed}", "m", np.arange(6) + seed, seed=seed)
+    assert list(results.model_table(results.read([tmp_path]))) == ["m (seed0)", "m (seed1)"]
+
+
+def test_an_unfinished_rerun_unmarks_the_folder_and_loses_nothing(tmp_path):
+    audit(tmp_path, "NA", np.arange(6))
+    (stored,) = results.read([tmp_path])
+    assert stored.findings.model.item() == "NA"
+    results.Run("01", "One", {"output_dir": str(tmp_path)})
+    assert {path.name for path in stored.folder.iterdir()} == {"findings.csv", "scores.parquet", "run.previous.json"}
+    with pytest.raises(InputError, match="no whole run"):
+        results.read([tmp_path])
+    (stored.folder / "run.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="Upgrade vlbias"):
+        results.read([tmp_path])
+
+
+def test_a_sentence_turns_its_interval_with_its_words():
+    row = {
+        "measure": "probability_score",
+        "subset": "status",
+        "attribute": "race",
+        "group_a": "x",
+        "group_b": "y",
+        "n_units": 20,
+    }
+    text = sentence(row | {"estimate": -0.3, "ci_low": -0.7, "ci_high": 0.1, "p_adjusted": 0.2})
+    assert (
+        "x scored 0.30 lower than pictures labelled y toward the high-status option (95% interval -0.10 to 0.70" in text
+    )
+    assert "not evidence of no difference" in text
+
+
+def test_plots_draw_labels_as_typed_and_intervals_where_they_are():
+    rows = pd.DataFrame({"subset": ["$x_1$", "_b"], "estimate": [1, 2], "ci_low": [0.5, 1], "ci_high": [3, 4]})
+    figure = plots.forest(rows, "axis", rows=["subset"], hue="subset")
+    (axes,) = figure.axes
+    for labels in (axes.get_yticklabels(), figure.legends[0].texts):
+        assert [(label.get_text(), label.get_parse_math()) for label in labels] == [("$x_1$", False), ("_b", False)]
+    assert axes.collections[0].get_segments()[0][:, 0].tolist() == [0.5, 3]
+
+
+def test_best_trade_offs():
+    assert undominated(np.array([0.1, 0.2, 0.3, 0.1]), np.array([0.5, 0.9, 0.8, 0.5])).tolist() == [
+        True,
+        True,
+        False,
+        True,
+    ]
