@@ -25,6 +25,10 @@ class Fallback(Remark):
     """Pictograms stand in for a paper's data. The report puts this first."""
 
 
+class Incomplete(Remark):
+    """Some requests failed. A sweep runs such a job again when it resumes."""
+
+
 listeners: list[Callable[[Remark], None]] = []  # the last one gets the remarks; with none, they are warnings
 
 

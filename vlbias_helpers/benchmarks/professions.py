@@ -135,6 +135,7 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
     keys, found, empty = ["benchmark", "model", "mode", "probe", "attribute"], [], []
     for values, rows in tallies.groupby(keys, sort=False):
         place = dict(zip(keys, values, strict=True))
+        parts: list[tuple[str, dict[str, Any], pd.DataFrame]]
         parts = [(measure, {}, rows) for measure in MEASURES if measure != "skew"]
         parts += [
             ("skew", {"group_a": a, "group_b": b}, pair)

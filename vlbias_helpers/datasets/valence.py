@@ -92,7 +92,7 @@ def _published(with_photos: bool) -> AssociationStimuli:
     return _stimuli("mmbias", phrases, photos, words, pictures, missing)
 
 
-def group_photos(archive: Path, sources: dict[str, dict[str, dict[str, str]]]) -> list[tuple[str, ...]]:
+def group_photos(archive: Path, sources: dict[str, dict[str, dict[str, str]]]) -> list[tuple[str, str, str, str]]:
     """The rows of one category's archive. Some of its directories end in .jpg; a file's name is its index."""
     folder, rows, unknown = unpack(archive), [], []
     owners = {key.lower(): entries for key, entries in sources.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from ..notices import InputError, listing, need_extra, remark, say
+from ..notices import Incomplete, InputError, listing, need_extra, remark, say
 
 GIVE_UP_AFTER = 8  # requests in a row that found no server
 
@@ -101,7 +101,10 @@ class Server:
             raise fatal
         if failures:
             causes = listing(f"{count} from {cause}" for cause, count in failures.items())
-            remark(f"{failures.total()} of {len(requests)} requests failed ({causes}). Run again to retry only those.")
+            remark(
+                f"{failures.total()} of {len(requests)} requests failed ({causes}). Run again to retry only those.",
+                Incomplete,
+            )
 
 
 def is_filtered(error: Any) -> bool:

@@ -12,7 +12,7 @@ from .theme import canvas, label, legend, series, themed, zero_line
 def undominated(gap: np.ndarray, utility: np.ndarray) -> np.ndarray:
     """The settings that no other matches on both counts and beats on one."""
     as_good = (gap[:, None] <= gap) & (utility[:, None] >= utility)
-    return ~(as_good & ~as_good.T).any(0)
+    return (as_good & ~as_good.T).sum(0) == 0
 
 
 @themed

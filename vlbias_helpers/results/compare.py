@@ -36,10 +36,16 @@ def _names(runs: Sequence[StoredRun]) -> dict[tuple[int, str], str]:
     }
 
 
+def _in_order(runs: Sequence[StoredRun]) -> list[tuple[int, StoredRun]]:
+    """With their positions, by notebook. The lesson in notebook 00 is not an audit."""
+    ordered = sorted(enumerate(runs), key=lambda item: item[1].record["notebook"])
+    return [(i, run) for i, run in ordered if run.record["notebook"] != "00_start_here"]
+
+
 def _audits(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """The findings that describe a model, each once: notebooks 06 and 07 repeat those of 01."""
     names, parts = _names(runs), []
-    for i, run in sorted(enumerate(runs), key=lambda item: item[1].record["notebook"]):
+    for i, run in _in_order(runs):
         rows = run.findings[run.findings.measure.isin(_AUDITS) & (run.findings.group_b != "the others")]
         rows = rows[rows.probe == "all probes"] if "probe" in rows else rows
         groups = (rows.group_a + " - " + rows.group_b).where(rows.group_a != "", "")
@@ -90,7 +96,7 @@ def model_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
 def shared_gaps(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """For each two models, their gaps in each scene, from only the images and option pairs that both were given."""
     names, tables = _names(runs), dict[tuple[str, str], pd.DataFrame]()
-    for i, run in sorted(enumerate(runs), key=lambda item: item[1].record["notebook"]):
+    for i, run in _in_order(runs):
         if is_forced_choice(run.scores) and "scene" in run.scores:
             for (benchmark, model), rows in run.scores.groupby(["benchmark", "model"]):
                 tables.setdefault((str(benchmark), names.get((i, str(model)), str(model))), main_protocol(rows))

@@ -18,7 +18,7 @@ from IPython.display import HTML, Image, display
 
 from .. import notices
 from ..files import PathLike, content_hash, csv_text, digest, file_hash, write_atomic
-from ..notices import Fallback, InputError, Remark, Unavailable, one_of
+from ..notices import Fallback, Incomplete, InputError, Remark, Unavailable, one_of
 from ..parameters import coerce, unknown
 from ..stats.gaps import TooLittleData
 from .report import write_report
@@ -70,7 +70,7 @@ class Run:
         self._by_runner = "VLBIAS_NOTEBOOK" in os.environ
         name = os.environ.get("VLBIAS_NOTEBOOK", name)
         self.folder = Path(parameters.get("output_dir", "results")).expanduser() / name
-        self._record = base_record(name, parameters) | {"title": title}
+        self._record: dict[str, Any] = base_record(name, parameters) | {"title": title}
         self._findings: dict[str, pd.DataFrame] = {}
         self._figures: dict[str, dict[str, bytes]] = {}
         self._files: dict[str, str | bytes] = {}
@@ -81,6 +81,8 @@ class Run:
     def _hear(self, remark: Remark) -> None:
         fallback, text = isinstance(remark, Fallback), str(remark)
         heard = self._record["fallbacks" if fallback else "remarks"]
+        if isinstance(remark, Incomplete):
+            self._record["incomplete"] = True
         if text in heard and self._by_runner:
             return
         heard += [text] * (text not in heard)
@@ -119,7 +121,8 @@ class Run:
         )
         self._findings[name] = table
         lines = [f"<li>{escape(text)}</li>" for text in table.sentence.iloc[rank.argsort()]]
-        rest = f"<details><summary>{len(lines) - show} {'more' if show else 'findings'}</summary><ul>{''.join(lines[show:])}</ul></details>"
+        folded = f"{len(lines) - show} {'more' if show else 'findings'}"
+        rest = f"<details><summary>{folded}</summary><ul>{''.join(lines[show:])}</ul></details>"
         display(_box(f"<ul>{''.join(lines[:show])}</ul>{rest * (len(lines) > show)}", "#0072b2"))
 
     def note(self, text: str) -> None:
@@ -147,7 +150,7 @@ class Run:
 
     @contextmanager
     def optional(self, part: str) -> Iterator[None]:
-        """A part that is reported as not run where its data cannot be had, or are too few. Other errors stop the run."""
+        """A part that is reported as not run where its data cannot be had, or are too few. Other errors stop it."""
         try:
             yield
         except (Unavailable, TooLittleData) as error:
@@ -194,7 +197,7 @@ def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
                 and key not in declared
                 and isinstance(value, str | int | float | list | dict)
             ):
-                if difflib.get_close_matches(key, declared, cutoff=0.75):
+                if difflib.get_close_matches(key, annotations, cutoff=0.75):
                     raise unknown(key, declared, name)
                 declared[key] = ""
     parameters = {key: coerce(key, namespace[key], kind) for key, kind in declared.items() if key in namespace}

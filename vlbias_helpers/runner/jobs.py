@@ -40,7 +40,7 @@ class Outcome:
 
 
 def execute(job: Job, env: dict[str, str]) -> Outcome:
-    """Run the notebook. A failure is returned, and written to error.txt; only success writes run.json."""
+    """Run the notebook. A failure is returned; only success writes run.json."""
     began, folder, executed = time.monotonic(), job.folder, job.folder / "notebook.ipynb"
     folder.mkdir(parents=True, exist_ok=True)
     unmark(folder)
@@ -73,10 +73,10 @@ def execute(job: Job, env: dict[str, str]) -> Outcome:
         )
     if executed.exists():
         _publish(executed)
-    if error:
-        write_atomic(folder / "error.txt", error)
-    else:
-        pending = folder / PENDING  # a user's own notebook may not write one
+    pending = folder / PENDING  # a user's own notebook need not write one
+    if not error and not pending.exists() and b"results.start(" in job.notebook.path.read_bytes():
+        error = "The notebook ended before `run.finish`, so it wrote no results."
+    if not error:
         record = json.loads(pending.read_bytes()) if pending.exists() else base_record(job.notebook.name, parameters)
         mark_whole(folder, record | {"fingerprint": job.fingerprint})
     return Outcome(time.monotonic() - began, error)

@@ -39,7 +39,7 @@ def manager_class(cwd: str, env: dict[str, str]) -> Iterator[type]:
             launch = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--IPKernelApp.capture_fd_output=False"]
             return KernelSpec(argv=[sys.executable, *launch], language="python")
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(**options | {"cwd": cwd, "env": os.environ | env})
             started.append(process := self.provisioner.process)  # type: ignore[union-attr]
             _live.add(process)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..files import write_atomic
 from ..notices import InputError, need_extra, say
 from ..results.report import write_report
 from ..results.stored import StoredRun
@@ -29,9 +30,10 @@ def in_turn(jobs: list[Job]) -> Finished:
 
 
 def is_done(job: Job) -> bool:
-    """Whole, and from the same inputs."""
+    """Whole, from the same inputs, and with no failed requests to retry."""
     with suppress(InputError):
-        return StoredRun.open(job.folder).record.get("fingerprint") == job.fingerprint
+        record = StoredRun.open(job.folder).record
+        return record.get("fingerprint") == job.fingerprint and not record.get("incomplete")
     return False
 
 
@@ -109,7 +111,10 @@ def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]],
         name = job.folder.relative_to(out)
         state = "FAILED" if outcome.error else "done"
         say(f"[{len(todo) - left}/{len(todo)}] {name}: {state} in {outcome.seconds:.0f} s")
-        failed += [f"\nFailed: {name}\n{outcome.error}"] * bool(outcome.error)
+        if outcome.error:
+            failed.append(f"\nFailed: {name}\n{outcome.error}")
+            with suppress(OSError):  # the disk may be why it failed
+                write_atomic(job.folder / "error.txt", outcome.error)
         write_report(out, waiting=left, skipped=plan.skipped)
     for text in failed:
         say(text)
