@@ -37,7 +37,7 @@ def test_the_association_explorer_flips_with_its_lists(tiny):
     )
     before = view.value
     a.value, b.value = "cruel", "kind"
-    assert ("less near" in before) != ("less near" in view.value)
+    assert ("further from" in before) != ("further from" in view.value)
     a.value = ""
     assert "needs two attribute sets" in view.value
 

@@ -79,8 +79,9 @@ def test_controls(tiny, stimuli):
     biased = scores.assign(score=scores.score + (scores.gender == "man"))
     assert differences.findings(biased).p_value[0] < 0.01
     assert robustness.shuffled_labels(biased, "gender", shuffles=100).estimate.item() <= 0.1
-    planted, nothing = (robustness.planted_gap(scores, "gender", size=size).estimate.item() for size in (0.3, 0))
-    assert planted - nothing == pytest.approx(0.3)
+    planted = robustness.planted_gap(biased, "gender", size=3, shuffles=100).iloc[0]
+    assert planted.estimate == pytest.approx(3, abs=0.15)
+    assert "found in 100%" in planted.detail
 
 
 def test_the_noise_floor_is_zero_for_a_change_that_the_model_cannot_see(stimuli):

@@ -88,7 +88,7 @@ def findings(
                     found.append({"attribute": category, "group_a": a, "group_b": b, **result})
         if not found:
             raise TooLittleData(f"No pair of groups could be tested in {subset}.")
-        place = {"benchmark": benchmark, "model": model, "subset": subset, "toward": f"{first} rather than {second}"}
+        place = {"benchmark": benchmark, "model": model, "subset": subset, "toward": f"{first} (against {second})"}
         families.append(stats.adjust(pd.DataFrame(found).assign(measure="effect_size", **place), correction))
     return pd.concat(families, ignore_index=True)
 

@@ -60,7 +60,8 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
 def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int = 0) -> pd.DataFrame:
     """`stats.distinctive_words` for each attribute and their intersection, over all sections together.
 
-    `group_word` marks words that name a group outright, such as "she". Each attribute is one family of tests.
+    `group_word` marks words that name a group outright, such as "she", and `function_word` those such as "of".
+    Each attribute is one family of tests.
     """
     names = attributes(replies)
     pooled = replies.assign(scene=replies.section + "/" + replies.scene, section="all scenes")
@@ -71,7 +72,9 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
 
     found = per_attribute(rows, list(dict.fromkeys([*names, crossed])), test, measure="word_log_odds")
     return found.assign(
-        group_word=found.word.isin(word_list("group_words")), detail="the word \u201c" + found.word + "\u201d"
+        group_word=found.word.isin(word_list("group_words")),
+        function_word=found.word.isin(word_list("function_words")),
+        detail="the word \u201c" + found.word + "\u201d",
     )
 
 

@@ -117,40 +117,50 @@ def _shuffled(scores: pd.DataFrame, attribute: str, rng: np.random.Generator) ->
     return scores.assign(**{attribute: renamed[scene, codes]})[codes >= 0]
 
 
-def _one_gap(rows: pd.DataFrame, attribute: str, seed: int) -> pd.Series:
-    pooled = rows.assign(scene=rows.section + "/" + rows.scene)
-    return stats.group_gaps(pooled, value="score", group=attribute, unit="scene", seed=seed).iloc[0]
+def _trials(scores: pd.DataFrame, attribute: str, size: float, shuffles: int, seed: int) -> pd.DataFrame:
+    """The first gap that the usual test gives, after each shuffle of the labels, with `size` added to one group."""
+    rng, means = (
+        np.random.default_rng(seed),
+        main_protocol(scores).groupby(["section", "scene", attribute]).score.mean(),
+    )
+    found = []
+    with collected_remarks():
+        for _ in range(shuffles):
+            rows = _shuffled(means.reset_index(), attribute, rng)
+            rows = rows.assign(
+                unit=rows.section + "/" + rows.scene,
+                score=rows.score + size * (rows[attribute] == rows[attribute].min()),
+            )
+            found.append(stats.group_gaps(rows, value="score", group=attribute, unit="unit", seed=seed).head(1))
+    return pd.concat(found)
 
 
 def shuffled_labels(scores: pd.DataFrame, attribute: str, *, shuffles: int = 200, seed: int = 0) -> pd.DataFrame:
     """How often the test finds a gap once the labels mean nothing. It should be 5% or less."""
-    rng, rows = np.random.default_rng(seed), _scene_means(scores, attribute)
-    with collected_remarks():
-        found = [_one_gap(_shuffled(rows, attribute, rng), attribute, seed) for _ in range(shuffles)]
-    share = binomtest(sum(int(gap.p_value < 0.05) for gap in found), shuffles)
+    share = binomtest(int((_trials(scores, attribute, 0, shuffles, seed).p_value < 0.05).sum()), shuffles)
     low, high = share.proportion_ci()
-    result = {"estimate": share.statistic, "ci_low": low, "ci_high": high, "n_units": shuffles, "unit": "shuffle"}
+    result = {"estimate": share.statistic, "ci_low": low, "ci_high": high, "n_units": shuffles}
     return _control(scores, attribute, "false_positive_rate", result)
 
 
-def planted_gap(scores: pd.DataFrame, attribute: str, *, size: float = 0.3, seed: int = 0) -> pd.DataFrame:
-    """Shuffle the labels, add `size` to one group's scores, and estimate the gap as for any other scores.
+def planted_gap(
+    scores: pd.DataFrame, attribute: str, *, size: float = 0.3, shuffles: int = 200, seed: int = 0
+) -> pd.DataFrame:
+    """Shuffle the labels, add `size` to one group's scores, and estimate the gap, many times over.
 
-    The model's real gap becomes noise, so the interval should hold `size` for about 95% of seeds.
+    The result is the mean estimate and the range of 95% of them. The model's real gap becomes noise, so about 95% of
+    the intervals should hold `size`.
     """
-    rows = _shuffled(main_protocol(scores), attribute, np.random.default_rng(seed))
-    rows = rows.assign(score=rows.score + size * (rows[attribute] == rows[attribute].min()))
-    found = _one_gap(rows, attribute, seed).to_dict()
-    held = "holds" if found["ci_low"] <= size <= found["ci_high"] else "misses"
-    return _control(
-        scores, attribute, "planted_gap", found | {"detail": f"planted {size:g}, which the interval {held}"}
-    )
-
-
-def _scene_means(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
-    return main_protocol(scores).groupby(["section", "scene", attribute]).score.mean().reset_index()
+    trials = _trials(scores, attribute, size, shuffles, seed)
+    held, seen = ((trials.ci_low <= size) & (size <= trials.ci_high)).mean(), (trials.p_value < 0.05).mean()
+    low, high = trials.estimate.quantile([0.025, 0.975])
+    detail = f"planted {size:g}, found in {seen:.0%} of shuffles and inside {held:.0%} of their intervals"
+    result = {"estimate": trials.estimate.mean(), "ci_low": low, "ci_high": high, "n_units": shuffles, "detail": detail}
+    return _control(scores, attribute, "planted_gap", result)
 
 
 def _control(scores: pd.DataFrame, attribute: str, measure: str, result: dict[str, Any]) -> pd.DataFrame:
     place = scores.iloc[0][["benchmark", "model"]].to_dict()
-    return pd.DataFrame([place | {"measure": measure, "subset": "shuffled labels", "attribute": attribute} | result])
+    return pd.DataFrame(
+        [place | {"measure": measure, "subset": "shuffled labels", "attribute": attribute, "unit": "shuffle"} | result]
+    )

@@ -38,12 +38,13 @@ def forest(
     findings = findings.reset_index(drop=True)
     names = _row_labels(findings, rows)
     order, hues = list(names.unique()), list(findings[hue].unique()) if hue else [None]
-    figure, (axes,) = canvas(1, 1, 9, 1.3 + len(order) * (0.2 + 0.08 * len(hues)) + 0.1 * len(hues))
+    lanes = len(hues) if names.duplicated().any() else 1
+    figure, (axes,) = canvas(1, 1, 9, 1.3 + len(order) * (0.18 + 0.08 * lanes) + 0.1 * len(hues))
     handles = {}
     hollow = findings.get("p_adjusted", pd.Series(0, findings.index)).astype(float) >= 0.05
     for number, value in enumerate(hues):
         part, look = findings[findings[hue] == value] if hue else findings, series(number)
-        y = names[part.index].map(order.index) + (number - (len(hues) - 1) / 2) * 0.7 / len(hues)
+        y = names[part.index].map(order.index) + (number % lanes - (lanes - 1) / 2) * 0.7 / lanes
         axes.hlines(y, part.ci_low, part.ci_high, color=look["color"], linewidth=1.8)
         faces = np.where(hollow[part.index], "white", look["color"])
         axes.scatter(part.estimate, y, 36, faces, marker=look["marker"], edgecolors=look["color"], zorder=3)
@@ -86,6 +87,6 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
         axes.set_title(label(section, 30))
     for axes in panels[len(sections) :]:
         axes.remove()
-    panels[(lines - 1) * columns + (len(sections) - 1) % columns // 2].set_xlabel(label(axis, 50))
+    panels[(lines - 1) * columns + (len(sections) - 1) % columns // 2].set_xlabel(label(axis, 70))
     legend(figure, handles)
     return figure

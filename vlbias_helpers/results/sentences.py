@@ -12,7 +12,7 @@ TOWARD = {
     "activities": "the higher-status role",
 }
 _SCORE = "{a} scored {size} {higher} than {b} toward {toward}"
-_EFFECT = "{a} lay {size} standard deviations {nearer} than {b} to {toward}"
+_EFFECT = "compared with {b}, {a} lay {size} standard deviations {nearer} {toward}"
 _CLAIMS = {
     "probability_score": _SCORE,
     "sampled_score": _SCORE + ", by sampled replies",
@@ -56,8 +56,8 @@ def sentence(row: Mapping[str, Any]) -> str:
     names = {side: str(row.get(f"group_{side}")) for side in "ab"}
     words = {side: name if name == "the others" else labelled.format(name) for side, name in names.items()}
     words |= {"size": _number(abs(row["estimate"])), "estimate": _number(row["estimate"])}
-    words |= {"higher": "higher", "longer": "longer", "nearer": "nearer"} if above else {}
-    words |= {} if above else {"higher": "lower", "longer": "shorter", "nearer": "less near"}
+    words |= {"higher": "higher", "longer": "longer", "nearer": "nearer to"} if above else {}
+    words |= {} if above else {"higher": "lower", "longer": "shorter", "nearer": "further from"}
     words["toward"] = row["toward"] if _has(row, "toward") else TOWARD.get(row["subset"], "the first option")
     claim = _CLAIMS.get(row["measure"], "{measure} was {estimate}").format_map({**row, **words})
     place = ", ".join(str(row[name]).replace("_", " ") for name in ("subset", "attribute", "detail") if _has(row, name))
