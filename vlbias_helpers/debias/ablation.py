@@ -29,6 +29,7 @@ def ablate(study: Any, utility: Utility, *, methods: Sequence[str] = (), seed: i
     grid = [(m, strength) for m in methods or METHODS for strength in METHODS[m].strengths(whole[0].width)]
     before, right = study.measure(None), {split: utility.correct(None, split) for split in SPLITS}
     others = {split: {f"{k}_before": value for k, value in study.extras(None, split).items()} for split in SPLITS}
+    untouched = np.concatenate([study.validate(None, fold) for fold in study.folds]).mean()
     rows, skipped = [], dict[str, str]()
     with progress(len(grid), "Trying methods") as bar:
         for method, strength in grid:
@@ -40,7 +41,8 @@ def ablate(study: Any, utility: Utility, *, methods: Sequence[str] = (), seed: i
             except NotApplicable as error:
                 skipped.setdefault(method, f"{method} from strength {strength:g} ({str(error).rstrip('.')})")
                 continue
-            setting = {"method": method, "strength": strength, "validation_gap": np.concatenate(tried).mean()}
+            setting = {"method": method, "strength": strength, "validation_before": untouched}
+            setting["validation_gap"] = np.concatenate(tried).mean()
             paid = {split: costs(right[split], utility.correct(transform, split)) | others[split] for split in SPLITS}
             for split in SPLITS:
                 paid[split] |= {f"{name}_after": value for name, value in study.extras(transform, split).items()}
@@ -75,7 +77,7 @@ def recommend(study: Any, table: pd.DataFrame, *, budget: float = 0.01, seed: in
     Held-out rows play no part in the choice, which is what keeps their figures honest.
     """
     best = _choices(table, budget)
-    best = best[(best.method != CONTROL) & (best.validation_gap < best.gap_before)]
+    best = best[(best.method != CONTROL) & (best.validation_gap < best.validation_before)]
     if best.empty:
         raise NotApplicable(f"No method reduced the gap on the fitting side for {budget:.1%} of accuracy or less.")
     method, strength = best.method.iloc[0], best.strength.iloc[0]

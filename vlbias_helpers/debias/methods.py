@@ -10,7 +10,7 @@ from . import coordinates, subspaces
 from .examples import Examples, NotApplicable
 from .transform import Transform
 
-_SHARES = (0.025, 0.05, 0.105, 0.2, 0.35)  # MMBias deletes 54 of 512 coordinates, which is 0.105
+_SHARES = (0.005, 0.0125, 0.025, 0.05, 0.105, 0.2)  # MMBias deletes 54 of 512 coordinates, which is 0.105
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from ..benchmarks.forced_choice import CaptionedImages, crossed, prompts_for
 from ..benchmarks.groups import attributes
 from ..benchmarks.wording import with_article
+from ..datasets.builtin import table
 from ..datasets.parallel import pick
 from ..notices import InputError, one_of
 from ..stats.means import mean_interval
@@ -71,6 +72,8 @@ class SceneStudy:
         self._embedded = CaptionedImages(model, self._rows)
         self.pictures = self._rows.drop_duplicates("image")[["image", "unit", "split", *self.attributes]]
         self._prompts = group_prompts(model, attribute, sorted(stimuli[attribute].unique()), self.ROLES)
+        probes = table("probe_pairs").map(lambda role: f"a photo of {with_article(role)}")
+        self._probes = [model.embed_texts(list(probes[side])) for side in probes]
         self._other = None
         if classifier_images is not None:
             one_of("attribute", attribute, attributes(classifier_images))
@@ -120,9 +123,16 @@ class SceneStudy:
         }
 
     def validate(self, transform: Transform | None, fold: Sequence[str]) -> np.ndarray:
-        """The gaps of fitting scenes that were left out of this fit."""
-        rows = self.scores(transform)
-        return absolute_gaps(rows[rows.unit.isin(fold)].groupby(["unit", self.attribute]).score.mean())
+        """The gaps of fitting scenes that were left out of this fit, for each of a fixed set of stereotyped probes.
+
+        Those scenes' own questions may have no gap to begin with, and could then not tell one method from another.
+        """
+        chosen = self.pictures.unit.isin(fold).to_numpy()
+        images = applied(transform, "image", self._embedded.images[chosen])
+        a, b = (applied(transform, "text", side) for side in self._probes)
+        scores = pd.DataFrame(np.tanh(self._scale * images @ (a - b).T / 2), self.pictures.index[chosen])
+        means = scores.groupby([self.pictures.unit, self.pictures[self.attribute]]).mean()
+        return absolute_gaps(means.stack().swaplevel())
 
     @staticmethod
     def summary(key: tuple[str, str], before: np.ndarray, after: np.ndarray) -> dict[str, float]:

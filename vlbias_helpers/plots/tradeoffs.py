@@ -23,7 +23,7 @@ def tradeoff(ablation: pd.DataFrame, *, floor: float | None = None) -> Figure:
     handles = {}
     for axes, (split, title) in zip(panels, [("fit", "fitting side"), ("held_out", "held-out side")], strict=True):
         side = rows[rows.split == split]
-        for number, method in enumerate(rows.method.unique()):
+        for number, method in enumerate(rows.method.unique()[::-1]):
             part, look = side[side.method == method].sort_values("strength"), series(number)
             axes.vlines(100 * part.utility_after, part.ci_low, part.ci_high, color=look["color"], alpha=0.25)
             (handles[method],) = axes.plot(

@@ -47,7 +47,9 @@ def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
         revisions = ", ".join(dict.fromkeys(model["revision"][:12] for _, model in used))
         profiles = ", ".join(dict.fromkeys(str(run.record["parameters"].get("profile")) for run, _ in used))
         own = table.loc[table[name] != "not run", [name]].set_axis(["estimate"], axis=1)
-        lead = f"{_plain_markdown(name)} (revision {revisions}) was audited with vlbias, profile {profiles}."
+        lead = f"{_plain_markdown(name)} (revision {revisions}) was audited with vlbias (profile: {profiles})."
+        if "pictograms" in own.index.get_level_values("benchmark"):
+            lead += " Pictograms are drawings, and results on them do not stand for photographs."
         cards.append(f"## Social bias evaluation\n\n{lead}\n\n{markdown(own)}\n{_LIMITS}\n")
     return {
         "models.md": "\n".join([markdown(table), *(f"{_plain_markdown(text)}\n" for text in caveats), _LIMITS, ""]),

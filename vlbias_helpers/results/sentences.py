@@ -76,6 +76,8 @@ def _reading(row: Mapping[str, Any]) -> str:
         return f" Verdict: {row['verdict']}."
     if not _has(row, "p_adjusted"):
         return ""
+    if row["p_adjusted"] < 0.05 and row["ci_low"] < 0 < row["ci_high"]:
+        return " The test and the interval disagree, so treat this as unsettled."
     if row["p_adjusted"] < 0.05:
         return " Chance alone is an unlikely cause."
     return " This could be chance, which is not evidence of no difference."
