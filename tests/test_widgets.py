@@ -94,11 +94,11 @@ def test_the_scene_explorer_in_jupyterlab(tiny, tmp_path):
     ):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
         page = browser.new_page(viewport={"width": 1300, "height": 3600})
-        page.set_default_timeout(240_000)
+        page.set_default_timeout(120_000)
         page.goto(f"http://127.0.0.1:{port}/lab/tree/01.ipynb?token=t")
         page.get_by_text("| Idle").wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click(timeout=30_000)
         view = page.locator(".widget-html-content:has(img)")
         before = view.inner_text().split("\n", 1)[1]
         page.get_by_label("option a").fill("<b>wizard</b>")

@@ -96,3 +96,13 @@ def test_best_trade_offs():
         False,
         True,
     ]
+
+
+def test_a_measure_without_groups_is_compared_too(tmp_path):
+    row = {"benchmark": "b", "measure": "neutrality", "subset": "s", "attribute": "age", "n_units": 6}
+    for model, value in [("m1", 0.2), ("m2", 0.4)]:
+        run = results.Run("05", "Five", {"output_dir": str(tmp_path / model)})
+        run.found("levels", pd.DataFrame([row | {"model": model, "estimate": value, "ci_low": 0, "ci_high": 1}]))
+        run.finish(pd.DataFrame())
+    table = results.model_table(results.read([tmp_path]))
+    assert list(table.loc["b", "neutrality", "s", "age", ""]) == ["0.20 [0.00, 1.00], n=6", "0.40 [0.00, 1.00], n=6"]

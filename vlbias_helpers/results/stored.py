@@ -50,7 +50,8 @@ class StoredRun:
     def findings(self) -> pd.DataFrame:
         if not (path := self.folder / "findings.csv").exists():
             return pd.DataFrame(columns=[*LABELS, *NUMBERS, "sentence", "headline"])
-        return pd.read_csv(path, converters=dict.fromkeys(_TEXT, unguarded), keep_default_na=False, na_values=[""])
+        table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values=[""])
+        return table.assign(**{name: table[name].fillna("").map(unguarded) for name in _TEXT if name in table})
 
     @cached_property
     def scores(self) -> pd.DataFrame:
