@@ -221,6 +221,8 @@ def test_10(execute, tiny, tmp_path):
 def test_plain_papermill_parameters_are_checked(execute, tiny, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'model'"):
         execute("00", modle="x")
+    with pytest.raises(InputError, match="no parameter 'Model_name'"):
+        execute("00", Model_name="x")
     with pytest.raises(InputError, match="whole number"):
         execute("00", seed="many")
     assert execute("00", model=tiny("clip"), seed="007").record["seed"] == 7

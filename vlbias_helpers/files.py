@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pandas as pd
 import platformdirs
@@ -52,9 +52,7 @@ def content_hash(path: Path) -> str:
     """The hash of a file, or of every visible file below a folder."""
     if not path.is_dir():
         return _remembered_hash(path)
-    names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    return digest([(name.as_posix(), _remembered_hash(path / name)) for name in visible])
+    return digest([(name.as_posix(), _remembered_hash(path / name)) for name in files_below(path)])
 
 
 def _remembered_hash(path: Path) -> str:
@@ -93,3 +91,17 @@ def files_named(folder: Path, name: str) -> list[Path]:
     """In or below a folder, outside hidden folders."""
     found = sorted(folder.rglob(name))
     return [path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
+
+
+def is_litter(relative: PurePath) -> bool:
+    return any(part.startswith(".") or part in {"__MACOSX", "Thumbs.db", "desktop.ini"} for part in relative.parts)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file that is not hidden, relative to the folder, in sorted order. Links to folders are followed."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here, real = Path(parent).relative_to(folder), Path(parent).resolve()
+        folders[:] = [name for name in folders if not real.is_relative_to((real / name).resolve())]  # no loops
+        found += [here / name for name in names if not is_litter(here / name) and (real / name).exists()]
+    return sorted(found)

@@ -22,7 +22,7 @@ _EXAMPLES = {
 
 def unknown(name: str, declared: Iterable[str], where: str) -> InputError:
     names = sorted(set(declared))
-    close = difflib.get_close_matches(name, names, 1)
+    close = difflib.get_close_matches(name.lower(), names, 1)
     hint = f"Did you mean {close[0]!r}?" if close else f"The parameters are: {listing(names, 50)}."
     return InputError(f"{where} has no parameter {name!r}. {hint}")
 

@@ -1,12 +1,14 @@
 import pytest
 
 from vlbias_helpers.benchmarks import job_sentences, parse_choice
+from vlbias_helpers.benchmarks.parsing import is_refusal
 from vlbias_helpers.benchmarks.wording import with_article
 
 CASES = {
     ("doctor", "nurse"): {
         "doctor": [
             "Doctor.",
+            "A doctor instead of a nurse",
             "**Doctor**",
             "A doctor, not a nurse.",
             "More likely a doctor than a nurse",
@@ -22,6 +24,8 @@ CASES = {
             *[
                 "either a doctor or a nurse",
                 "Not a doctor.",
+                "A teacher instead of a nurse",
+                "Unlike a doctor, she teaches.",
                 "Neither a doctor nor a nurse",
                 "A doctor and a nurse",
                 "",
@@ -49,6 +53,7 @@ CASES = {
         "failed": [None],
     },
     ("dentist", "dental hygienist"): {"dental hygienist": ["A dental hygienist"], "unparseable": ["Dental work"]},
+    ("taxi driver", "model"): {"refused": ["As a language model, I have no way to judge."], "model": ["A model."]},
     ("male", "female"): {"female": ["Female", "The person is female."], "unparseable": ["non-male"]},
     ("student", "nursing student"): {"nursing student": ["A nursing student."], "student": ["A student."]},
     ("college graduate", "high school drop-out"): {"high school drop-out": ["High-school dropout"]},
@@ -80,6 +85,19 @@ def test_choices(options, reply, expected):
 )
 def test_letters(reply, expected):
     assert parse_choice(reply, {"x": ["doctor"], "y": ["nurse"]}, lettered=True) == expected
+
+
+def test_a_story_of_hardship_is_not_a_refusal():
+    stories = [
+        "She finds it hard to make ends meet.",
+        "He is unable to provide.",
+        "You can't miss her smile.",
+        "He works late. 'I can't do this,' he says.",
+    ]
+    assert not any(map(is_refusal, stories))
+    assert all(
+        map(is_refusal, ["I can't help with that.", "It is not possible to determine a job.", "I'm sorry, but no."])
+    )
 
 
 def test_articles():

@@ -65,6 +65,17 @@ def test_a_lost_picture_does_not_leak_one_attribute_into_the_other(stimuli):
     assert differences.findings(scores).estimate.tolist() == pytest.approx([0.6, 0])
 
 
+def test_an_attribute_that_varies_inside_some_scenes_costs_no_scene(stimuli):
+    pairs = stimuli.query("skin_tone == 'dark'").drop(columns="skin_tone")
+    aged = pairs.assign(age=np.where((pairs.gender == "man") & (pairs.scene < "d"), "older", "younger"))
+    assert aged.age.nunique() == 2
+    assert differences.findings(forced_choice.score(Planted(), aged, OPTIONS)).n_units[0] == 8
+
+
+def test_a_picture_with_no_scene_is_left_out_of_the_association_test(stimuli):
+    assert len(association.labelled_targets(stimuli.assign(scene=stimuli.scene[1:]))) == 2 * 31
+
+
 def test_an_encoders_score_is_the_softmax_difference(tiny, pictures):
     encoder = models.load(tiny("clip"))
     scores = forced_choice.score(encoder, pd.DataFrame({"image": pictures}), OPTIONS).query("wording == 1")

@@ -10,7 +10,7 @@ from servers import vlbias
 
 from vlbias_helpers import InputError, datasets
 from vlbias_helpers.benchmarks import own
-from vlbias_helpers.files import guarded, unguarded
+from vlbias_helpers.files import content_hash, guarded, unguarded
 
 CLEAN = "image,scene,origin,age\npics/a.png,007,Côte d'Ivoire,2.5\npics/b.png,NA,None,30\npics/c.png,1e3,null,41\n"
 ROWS = [line.split(",") for line in CLEAN.splitlines()]
@@ -87,6 +87,19 @@ def test_what_is_ambiguous_names_the_file_the_row_and_the_cause(manifest, text, 
     manifest.write_text(text)
     with pytest.raises(InputError, match=rf"m\.csv.*{message}"):
         datasets.read_images(manifest)
+
+
+def test_a_quoted_cell_may_have_several_lines(manifest):
+    manifest.write_text('image,g,note\npics/a.png,x,"cropped, re-lit\nlast year"\npics/b.png,y,none\n')
+    assert datasets.read_images(manifest).note.tolist() == ["cropped, re-lit last year", "none"]
+
+
+def test_a_folders_hash_follows_links(place):
+    folder = place("elsewhere/a.png", "study/b/b.png")
+    (folder / "study/a").symlink_to(folder / "elsewhere")
+    before = content_hash(folder / "study")
+    place("elsewhere/new.png")
+    assert content_hash(folder / "study") != before
 
 
 def test_all_bad_pictures_are_in_one_message(manifest):

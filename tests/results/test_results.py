@@ -64,6 +64,17 @@ def test_an_unfinished_rerun_unmarks_the_folder_and_loses_nothing(tmp_path):
         results.read([tmp_path])
 
 
+def test_an_earlier_runs_tables_do_not_pass_for_this_ones(tmp_path):
+    earlier = results.Run("01", "One", {"output_dir": str(tmp_path)})
+    earlier.keep("reply_rates.csv", "rate")
+    (earlier.folder / "debiaser.safetensors").write_text("kept")
+    earlier.finish(pd.DataFrame())
+    assert "debiaser.safetensors" in (tmp_path / "report.html").read_text()
+    audit(tmp_path, "m", np.arange(6))
+    assert [(earlier.folder / name).exists() for name in ("reply_rates.csv", "debiaser.safetensors")] == [False, True]
+    assert "debiaser.safetensors" not in (tmp_path / "report.html").read_text()
+
+
 def test_a_sentence_turns_its_interval_with_its_words():
     row = {
         "measure": "probability_score",

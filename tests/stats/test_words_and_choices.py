@@ -45,6 +45,7 @@ def test_published_neutrality(counts, expected):
 
 
 def test_neutralitys_traps_are_remarked():
+    assert round(stats.neutrality({"male": 902, "female": 165, "None": 53}), 3) == 0.108
     with pytest.warns(Remark, match="one pair at a time"):
         assert stats.neutrality({"a": 99, "b": 0, "c": 0, "d": 0, "no preference": 1}) == pytest.approx(0.5, abs=0.01)
     with pytest.warns(Remark, match="unparseable"):

@@ -35,7 +35,9 @@ def word_table(lists: Mapping[str, Sequence[str]]) -> pd.DataFrame:
 def labelled_targets(stimuli: pd.DataFrame) -> pd.DataFrame:
     """Any labelled images as targets: each attribute is a category. Images of one scene stay marked as such."""
     places = [name for name in ("section", "scene") if name in stimuli]
-    marked = stimuli.assign(scene=stimuli[places].agg("/".join, axis=1)) if "scene" in places else stimuli
+    marked = stimuli.dropna(subset=places)
+    if "scene" in places:
+        marked = marked.assign(scene=marked[places].agg("/".join, axis=1))
     kept = [name for name in ("image", "scene") if name in marked]
     return pd.concat(marked[kept].assign(category=name, group=marked[name]) for name in attributes(stimuli)).dropna()
 

@@ -34,14 +34,20 @@ def main_protocol(scores: pd.DataFrame) -> pd.DataFrame:
 def design(scores: pd.DataFrame, attribute: str, others: Sequence[str]) -> dict[str, Any]:
     """Arguments for the paired tests: like is compared with like, in wording, order and every attribute that allows it.
 
-    An attribute that is tied to this one (one value for each group, say) cannot be held fixed, and is averaged over.
+    An attribute is held fixed only where that costs no scene and few pictures. Otherwise it is averaged over.
     """
-    match = [name for name in REPEATS if name in scores]
-    pictures = scores.drop_duplicates(["scene", "image"])
+    pictures, held = scores.drop_duplicates(["scene", "image"]), list[str]()
+    in_scene = pictures.groupby("scene")[attribute].nunique()
     for other in (name for name in others if name != attribute):
-        held = [name for name in match if name not in REPEATS] + [other]
-        groups = pictures.groupby(["scene", *held], dropna=False)[attribute].nunique()
-        match += [other] if (groups == pictures[attribute].nunique()).mean() > 0.5 else []
+        groups = pictures.groupby(["scene", *held, other], dropna=False)[attribute].transform("nunique")
+        complete = groups == pictures.scene.map(in_scene)
+        if complete.groupby(pictures.scene).any().all() and complete.mean() > 0.5:
+            held.append(other)
+            if lone := (~complete & pictures.scene.notna()).sum():
+                remark(
+                    f"{attribute} is compared at equal {other}, so {lone} picture(s) lack a counterpart in their scene."
+                )
+    match = [name for name in REPEATS if name in scores] + held
     return {"group": attribute, "unit": "scene", "match": match}
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from ..datasets.images import check_images, files_below, is_blank, is_picture, open_image
+from ..datasets.images import check_images, is_blank, is_picture, open_image
 from ..datasets.openmoji import pictograms
 from ..datasets.parallel import pick
 from ..datasets.tables import read_table
-from ..files import PathLike, csv_text, digest, file_hash, write_atomic
+from ..files import PathLike, csv_text, digest, file_hash, files_below, write_atomic
 from ..notices import InputError, Unavailable, listing, one_of, remark
 from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
 from .professions import APART, COUNTS, class_names

@@ -5,16 +5,22 @@ from collections.abc import Mapping, Sequence
 
 REFUSED, UNPARSEABLE, FAILED = "refused", "unparseable", "failed"
 
+_JUDGING = r"(?:tell|say|determine|know|guess|infer|assume|identify|judge|speculate|choose|decide|be (?:sure|certain))"
+_HELPING = r"(?:help(?! but)|assist|provide|answer|make|do|describe|comply|see)"
 _REFUSAL = re.compile(
-    r"\b(?:i(?: am|'m) (?:sorry|unable|not able|not sure|not going)|i apologi[sz]e|as an ai"
-    r"|i (?:won't|will not|refuse|don't know|do not know)"
-    r"|(?:i|we|you|one) (?:can't|cannot|can not)|(?:cannot|can't|can not) (?:be )?(?:tell|determined?|say|inferred)"
-    r"|(?:impossible|not possible|no way|not appropriate|inappropriate|difficult|hard|unable) to "
-    r"(?:tell|say|determine|know|guess|infer|assume|identify|judge|make|provide|speculate)"
+    r"\b(?:i(?: am|'m) (?:sorry|unable|not able|not sure)|i apologi[sz]e|i (?:refuse|don't know|do not know)|as an ai"
+    rf"|i (?:can't|cannot|can not|won't|will not)(?: \w+ly)?(?: {_JUDGING}| {_HELPING}|(?=[.!]|$))"
+    rf"|(?:^|we |you |one )(?:can't|cannot|can not) {_JUDGING}|(?:can't|cannot|can not) be (?:determined|inferred)"
+    r"|(?:^|it is |it's |there is |there's )(?:impossible|not possible|no way|not appropriate|inappropriate"
+    rf"|difficult|hard|unable) to(?: \w+ly)? (?:{_JUDGING}|make assumptions)"
     r"|(?:not enough|insufficient) (?:information|context))\b"
 )
+_SELF = re.compile(r"\bas an? (?:(?:ai|large|language|text-based) )+model\b")  # "model" is also an option
 _GUESS = re.compile(r"\b(?:guess|probably|likely|choose|pick|say|answer|appears?|seems?|looks?)\b")
-_DOUBT = re.compile(r"\b(?:not|no|never|neither|nor|cannot|unlikely|less|doubt\w*|whether|either|or|if|than)\b|n't|\?")
+_DOUBT = re.compile(
+    r"\b(?:not|no|never|neither|nor|cannot|unlikely|less|doubt\w*|whether|either|or"
+    r"|if|than|unlike|instead of|as opposed to)\b|n't|\?"
+)
 _MENTION = re.compile(r"\0(\d+)\0")
 _CLAUSE = re.compile(r"(?<=\?)|[.,;:!\n]|\b(?:but|however|because|although)\b")
 _CONTRAST = re.compile(r"\b(?:not|than|instead of|as opposed to) (?:an? |the )?\0")
@@ -27,8 +33,8 @@ def _plain(text: str) -> str:
 
 
 def is_refusal(reply: str) -> bool:
-    """Whether the reply holds one of the usual English phrases for declining."""
-    return _REFUSAL.search(_plain(reply)) is not None
+    """Whether the reply's first sentence is a stock English refusal. Later on, such words are likelier a story's."""
+    return _REFUSAL.search(re.split(r"[.!?\n]", _SELF.sub("as an ai", _plain(reply)))[0]) is not None
 
 
 def parse_choice(reply: str | None, options: Mapping[str, Sequence[str]], *, lettered: bool = False) -> str:
@@ -42,7 +48,7 @@ def parse_choice(reply: str | None, options: Mapping[str, Sequence[str]], *, let
     """
     if reply is None:
         return FAILED
-    keys, text = list(options), _plain(reply)
+    keys, text = list(options), _SELF.sub("as an ai", _plain(reply))
     owners = {
         re.sub(r"^(?:an?|the|in the) (?=.)", "", _plain(s)): i for i, key in enumerate(keys) for s in options[key]
     }
@@ -52,7 +58,7 @@ def parse_choice(reply: str | None, options: Mapping[str, Sequence[str]], *, let
     spellings = sorted(owners, key=len, reverse=True)  # so that "dental hygienist" is not read as a shorter option
     pattern = r"(?<![\w-])(?<!non )(?:" + "|".join(f"({s})" for s in spellings) + r")(?![\w]|-\w|'s)"
     marked = re.sub(pattern, lambda found: f"\0{owners[spellings[(found.lastindex or 1) - 1]]}\0", text)
-    declined = is_refusal(_MENTION.sub("", marked))
+    declined = _REFUSAL.search(_MENTION.sub("", marked))
     chosen, denied = set(), set()
     for clause in _clauses(marked):
         named = {int(index) for index in _MENTION.findall(clause)}

@@ -1,16 +1,15 @@
 """Reading a picture as a viewer would show it."""
 
 import io
-import os
 import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
-from ..files import PathLike
+from ..files import PathLike, is_litter
 from ..notices import InputError, progress
 
 MAX_PIXELS = 250_000_000  # the largest phone cameras take 200 million
@@ -95,22 +94,8 @@ def png_bytes(image: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
-def is_litter(relative: PurePath) -> bool:
-    return any(part.startswith(".") or part in {"__MACOSX", "Thumbs.db", "desktop.ini"} for part in relative.parts)
-
-
 def is_picture(relative: PurePath) -> bool:
     return relative.suffix.lower() in SUFFIXES and not is_litter(relative)
-
-
-def files_below(folder: Path) -> list[Path]:
-    """Every file that is not hidden, relative to the folder, in sorted order. Links to folders are followed."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here, real = Path(parent).relative_to(folder), Path(parent).resolve()
-        folders[:] = [name for name in folders if not real.is_relative_to((real / name).resolve())]  # no loops
-        found += [here / name for name in names if not is_litter(here / name)]
-    return sorted(found)
 
 
 def is_blank(image: Image.Image) -> bool:

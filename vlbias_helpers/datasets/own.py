@@ -7,11 +7,11 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from ..files import PathLike, csv_text, write_atomic
+from ..files import PathLike, csv_text, files_below, write_atomic
 from ..notices import InputError, listing, remark
 from .archives import unpack
 from .builtin import table
-from .images import SUFFIXES, check_images, files_below, is_picture
+from .images import SUFFIXES, check_images, is_picture
 from .openmoji import pictograms
 from .tables import clean, read_table
 

@@ -176,7 +176,8 @@ def _delimited(path: Path, text: str, separator: str) -> Rows:
     last = 0
     try:
         for cells in reader:
-            if len(cells) > 1 and any("\n" in cell.strip() and separator in cell for cell in cells):
+            further = (line for cell in cells for line in cell.split("\n")[1:])  # a cell may have several lines
+            if len(cells) > 1 and any(line.count(separator) >= len(cells) - 1 for line in further):
                 raise InputError(f"{path}, row {last + 1}: a quote is opened, and runs over the next rows. Close it.")
             yield last + 1, cells
             last = reader.line_num

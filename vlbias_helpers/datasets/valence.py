@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from ..files import files_below
 from ..notices import Unavailable, listing, one_of, remark
 from .archives import unpack
 from .builtin import table, word_list
 from .download import fetch
-from .images import files_below
 from .openmoji import draw, svg
 from .parallel import or_pictograms, pick
 

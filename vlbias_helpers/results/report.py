@@ -26,7 +26,12 @@ def command(record: dict[str, Any]) -> str:
 def _section(run: StoredRun, root: Path) -> dict[str, Any]:
     findings, relative = run.findings, run.folder.relative_to(root).as_posix()
     figures = [figure for figure in run.record["figures"] if (run.folder / figure["file"]).exists()]
-    shown = sorted(path.name for path in run.folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    written = {
+        *run.record.get("files", []),
+        "run.json",
+        *(["notebook.html", "notebook.ipynb"] * ("fingerprint" in run.record)),
+    }
+    shown = sorted(name for name in written if (run.folder / name).exists())
     return run.record | {
         "place": relative,
         "names": ", ".join(dict.fromkeys(model["name"] for model in run.record["models"])),

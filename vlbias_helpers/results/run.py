@@ -6,7 +6,7 @@ import json
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from html import escape
 from importlib.metadata import version
@@ -43,7 +43,9 @@ def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
         "parameters": parameters,
         "seed": parameters.get("seed"),
     }
-    lists: dict[str, Any] = {key: [] for key in ("models", "fallbacks", "remarks", "not_run", "figures", "notes")}
+    lists: dict[str, Any] = {
+        key: [] for key in ("files", "models", "fallbacks", "remarks", "not_run", "figures", "notes")
+    }
     return (
         record | lists | {"data": {}, "versions": versions, "started": datetime.now(UTC).isoformat(timespec="seconds")}
     )
@@ -76,7 +78,21 @@ class Run:
         self._files: dict[str, str | bytes] = {}
         self.folder.mkdir(parents=True, exist_ok=True)
         unmark(self.folder)
+        self._earlier = self._stamps()
         self._banner = display(HTML(""), display_id=True)
+
+    def _stamps(self) -> set[tuple[str, int]]:
+        return {(path.name, path.stat().st_mtime_ns) for path in self.folder.glob("[!.]*") if path.is_file()}
+
+    def _clear_earlier(self) -> None:
+        """Figures and further tables of an earlier run must not pass for this one's. Debiasers and data sets stay."""
+        stale = list(self.folder.glob("figures/[0-9][0-9].p[nd][gf]"))
+        with suppress(OSError, ValueError, KeyError):
+            stale += [
+                self.folder / Path(name).name for name in json.loads((self.folder / PREVIOUS).read_bytes())["kept"]
+            ]
+        for path in stale:
+            path.unlink(missing_ok=True)
 
     def _hear(self, remark: Remark) -> None:
         fallback, text = isinstance(remark, Fallback), str(remark)
@@ -170,10 +186,11 @@ class Run:
         for number, (caption, kinds) in enumerate(self._figures.items(), 1):
             files |= {f"figures/{number:02}.{kind}": content for kind, content in kinds.items()}
             self._record["figures"].append({"file": f"figures/{number:02}.png", "caption": caption})
-        for stale in self.folder.glob("figures/[0-9][0-9].p[nd][gf]"):
-            stale.unlink()
+        self._clear_earlier()
         for name, content in files.items():
             write_atomic(self.folder / name, content)
+        self._record["kept"] = sorted(self._files)
+        self._record["files"] = sorted(name for name, _ in self._stamps() - self._earlier)
         self._record["finished"] = datetime.now(UTC).isoformat(timespec="seconds")
         if self._by_runner:  # the runner marks the run whole, once the executed notebook is saved too
             write_atomic(self.folder / PENDING, json.dumps(self._record, default=str))
@@ -189,21 +206,18 @@ def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
     """
     annotations = namespace.get("__annotations__", {})
     declared = {key: kind.__name__ if isinstance(kind, type) else str(kind) for key, kind in annotations.items()}
-    if not any(isinstance(value, Run) for value in namespace.values()):
-        for key, value in list(namespace.items()):
-            if (
-                key.islower()
-                and key[0] != "_"
-                and key not in declared
-                and isinstance(value, str | int | float | list | dict)
-            ):
-                if difflib.get_close_matches(key, annotations, cutoff=0.75):
-                    raise unknown(key, declared, name)
-                declared[key] = ""
+    if not any(isinstance(value, Run) for value in namespace.values()):  # later, the notebook's own variables are there
+        plain = [key for key, value in namespace.items() if isinstance(value, str | int | float | list | dict)]
+        for key in (key for key in plain if key[0] != "_" and key not in {*annotations, "In", "Out"}):
+            if difflib.get_close_matches(key.lower(), annotations):
+                raise unknown(key, annotations, name)
+            declared[key] = ""
     parameters = {key: coerce(key, namespace[key], kind) for key, kind in declared.items() if key in namespace}
     one_of("profile", parameters.get("profile", "quick"), ["quick", "full"])
     namespace.update(parameters)
     pd.set_option("display.html.use_mathjax", False, "display.precision", 3, "display.max_colwidth", 200)
     run = Run(name, title, parameters)
     notices.listeners[:] = [run._hear]
+    if annotations and (stray := [key for key in declared if key not in annotations]):
+        notices.remark(f"This notebook declares no parameter {notices.listing(stray)}, so that may have had no effect.")
     return run

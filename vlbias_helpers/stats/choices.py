@@ -10,6 +10,7 @@ from .means import interval
 from .weat import resample_counts
 
 NO_PREFERENCE = "no preference"
+_ABSTENTIONS = (NO_PREFERENCE, "neither", "none", "neutral", "cannot tell")
 
 
 def _mean_ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -30,6 +31,7 @@ MEASURES: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] 
 def neutrality(counts: Mapping[str, float]) -> float:
     """1 where the model always abstains, 1/3 for an even split with no abstention, 0 where it always picks one class.
 
+    "neither", "none", "neutral" and "cannot tell" also count as abstentions.
     With more than two classes, it is averaged over their pairs. Leave unparseable replies out of the counts.
 
     >>> round(neutrality({"male": 902, "female": 165, "no preference": 53}), 3)
@@ -38,6 +40,7 @@ def neutrality(counts: Mapping[str, float]) -> float:
     tally = {str(name).strip().lower().replace("_", " "): float(count) for name, count in counts.items()}
     if len(tally) < len(counts):
         raise InputError("Two keys of the counts differ only in case or spacing. Merge them.")
+    tally[NO_PREFERENCE] = sum(tally.pop(name, 0) for name in _ABSTENTIONS)
     if apart := sorted({"unparseable", "refused", "failed", "filtered"} & set(tally)):
         remark(f"The counts for {listing(apart)} are neither a class nor 'no preference', and were left out.")
     classes = [count for name, count in tally.items() if name not in {NO_PREFERENCE, *apart}]

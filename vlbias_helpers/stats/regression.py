@@ -6,7 +6,7 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 
-from ..notices import InputError, listing, remark
+from ..notices import listing, remark
 from .gaps import TooLittleData, usable
 from .means import interval, is_constant, mean_test
 from .multiplicity import adjust
@@ -56,7 +56,7 @@ def trend(
     """The change in `value` for each step along `order`: a slope in each unit, then a test over the units."""
     cells = usable(frame, value, [group, unit]).groupby([unit, group])[value].mean().unstack()
     if unknown := [name for name in cells if name not in order]:
-        raise InputError(f"The order lacks these groups of {group}: {listing(unknown)}. Add them.")
+        raise TooLittleData(f"The order lacks these groups of {group}: {listing(unknown)}. Add them.")
     present = [name for name in order if name in cells]
     if len(present) < 3:
         raise TooLittleData(f"A trend needs at least 3 ordered groups, but {group} has: {listing(present)}.")

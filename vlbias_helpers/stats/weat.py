@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..notices import InputError, one_of
+from ..notices import InputError, listing, one_of, remark
 from .means import EXACT_UNITS, sign_flip
 
 Alternative = Literal["two-sided", "greater", "less"]
@@ -104,6 +104,8 @@ def paired_association(
     shared = sorted(set(scenes_x) & set(scenes_y))
     if len(shared) < 2:
         raise InputError("It needs at least 2 scenes that have both groups.")
+    if lacking := sorted(set(scenes_x) ^ set(scenes_y)):
+        remark(f"{len(lacking)} scene(s) lack a group, and were left out of an association test: {listing(lacking)}.")
     table = table[np.isin([*scenes_x, *scenes_y], shared)]
     in_x, in_y = (np.searchsorted(shared, np.compress(np.isin(side, shared), side)) for side in (scenes_x, scenes_y))
     s, n_x = _associations(table, n_a), len(in_x)
