@@ -102,6 +102,12 @@ def test_a_folders_hash_follows_links(place):
     assert content_hash(folder / "study") != before
 
 
+def test_typographic_variants_are_one_group(manifest, remarks):
+    rows = "pics/a.png,d'Ivoire\npics/b.png,d\u2019Ivoire.\npics/c.png,\uff44'Ivoire\n"
+    manifest.write_text("image,origin\n" + rows, "utf-8")
+    assert datasets.read_images(manifest).origin.nunique() == 1
+
+
 def test_all_bad_pictures_are_in_one_message(manifest):
     manifest.write_text(CLEAN + "pics/gone.png,x,y,1\n")
     cut = manifest.parent / "pics/b.png"

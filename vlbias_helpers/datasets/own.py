@@ -91,11 +91,13 @@ def resolved(manifest: Path, names: pd.Series) -> list[str]:
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Without the differences that keyboards and word processors add."""
+    plain = unicodedata.normalize("NFKC", text).replace("\u2019", "'").replace("\u2013", "-")
+    return " ".join(plain.casefold().split()).removesuffix(".")
 
 
 def merged_labels(path: PathLike, labels: pd.Series) -> pd.Series:
-    """Labels that differ only in case or spacing become their commonest spelling. An empty cell becomes missing."""
+    """Labels that differ only in how they were typed become their commonest spelling. An empty cell becomes missing."""
     typed = labels.str.split().str.join(" ").where(labels != "")
     if typed.isna().any():
         remark(f"{path}: {labels.name} is empty in {typed.isna().sum()} row(s): {listing(typed.index[typed.isna()])}.")
