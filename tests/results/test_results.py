@@ -8,6 +8,7 @@ from scipy.stats import ttest_rel
 from vlbias_helpers import InputError, plots, results
 from vlbias_helpers.benchmarks import differences
 from vlbias_helpers.plots.tradeoffs import undominated
+from vlbias_helpers.results.report import write_report
 from vlbias_helpers.results.sentences import sentence
 
 
@@ -117,3 +118,5 @@ def test_a_measure_without_groups_is_compared_too(tmp_path):
         run.finish(pd.DataFrame())
     table = results.model_table(results.read([tmp_path]))
     assert list(table.loc["b", "neutrality", "s", "age", ""]) == ["0.20 [0.00, 1.00], n=6", "0.40 [0.00, 1.00], n=6"]
+    audit(tmp_path / "m3", "m3", np.arange(6))  # on a benchmark of its own, so it has nothing to stand beside
+    assert write_report(tmp_path).read_text().count("], n=6</td>") == 2

@@ -59,7 +59,8 @@ def write_report(root: Path, *, waiting: int = 0, skipped: list[str] | None = No
         with collected_remarks() as heard:
             table = model_table(runs)
         caveats = [str(remark) for remark in heard]
-        comparison = table.to_html(escape=True, border=0) if table.shape[1] > 1 else ""
+        shared = table[(table != "not run").sum(axis=1) > 1]
+        comparison = shared.to_html(escape=True, border=0) if len(shared) else ""
     template = jinja2.Template(Path(__file__).with_name("report.html.j2").read_text("utf-8"), autoescape=True)
     sections = [_section(run, root) for run in runs]
     page = template.render(
