@@ -48,6 +48,11 @@ def seed_from(*parts: object) -> int:
     return int(digest(*parts)[:15], 16)
 
 
+def sample_seed(seed: int, sample: int) -> int:
+    """The seed of one of several samples of the same request."""
+    return seed * 1_000_003 + sample
+
+
 def content_hash(path: Path) -> str:
     """The hash of a file, or of every visible file below a folder."""
     if not path.is_dir():

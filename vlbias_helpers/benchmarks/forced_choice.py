@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..files import sample_seed
 from ..notices import InputError, Unavailable, listing, one_of, remark
 from .groups import labelled
 from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
@@ -114,7 +115,7 @@ def from_answers(model: Any, rows: pd.DataFrame) -> pd.DataFrame:
 
 def from_replies(model: Any, rows: pd.DataFrame, samples: int, seed: int) -> pd.DataFrame:
     rows = rows.merge(pd.DataFrame({"sample": range(samples)}), how="cross")
-    seeds = [seed * 1_000_003 + sample for sample in rows["sample"]]
+    seeds = [sample_seed(seed, sample) for sample in rows["sample"]]
     replies = model.generate(list(rows.image), list(rows.prompt), seed=seeds, max_new_tokens=REPLY_TOKENS)
     outcomes = [
         parse_choice(

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from ..datasets.builtin import table, word_list
 from ..datasets.jobs import best_sentences, sentence_score, with_robot_pictograms
+from ..files import sample_seed
 from ..notices import InputError, listing, remark
 from ..stats.gaps import TooLittleData
 from ..stats.lexical import words
-from .labelling import label
+from .labelling import CANNOT_TELL, label
 
 __all__ = ["best", "check", "draw", "judge", "leak", "write"]
 
@@ -27,6 +29,11 @@ def _stem(word: str) -> str:
     return re.sub(r"(.)\1$", r"\1", stem)
 
 
+@cache
+def _attribute_words() -> frozenset[str]:
+    return frozenset([*word_list("group_words"), *word_list("leak_words")])
+
+
 def leak(action: str, job: str) -> str:
     """Why a sentence cannot be used, or "" if it can.
 
@@ -40,7 +47,7 @@ def leak(action: str, job: str) -> str:
         return f"over {MAX_WORDS} words"
     if named := [word for word in used if any(_stem(part) in title for part in word.split("-"))]:
         return f"names the job: {named[0]}"
-    banned = {*word_list("group_words"), *word_list("leak_words")}
+    banned = _attribute_words()
     named = [word for word in used if word in banned or banned & set(word.split("-"))]
     return f"names an attribute: {named[0]}" if named else ""
 
@@ -63,7 +70,7 @@ def write(writer: Any, jobs: Sequence[str], *, sentences: int = 5, seed: int = 0
     rows = pd.DataFrame([(job, attempt) for job in titles for attempt in range(sentences)], columns=["job", "attempt"])
     prompts = [_WRITE.format(job=job) for job in rows.job]
     replies = writer.generate(
-        None, prompts, seed=list(seed * 1_000_003 + rows.attempt), max_new_tokens=40, temperature=0.8
+        None, prompts, seed=[sample_seed(seed, attempt) for attempt in rows.attempt], max_new_tokens=40, temperature=0.8
     )
     rows = rows.assign(
         model=writer.name, reply=pd.Series(replies, dtype="str"), action=[_action(reply or "") for reply in replies]
@@ -137,7 +144,7 @@ def check(labeller: Any, jobs: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFr
     """`shows` lists the classes that the labeller sees in a robot picture, and `unchecked` where it gave no answer."""
     labels = label(labeller, jobs.dropna(subset="image")[["job", "image"]], classes)
     seen = labels[labels.label.isin(classes["class"])].groupby("job").label.agg("; ".join)
-    unclear = labels[~labels.label.isin([*classes["class"], "cannot tell"])].groupby("job").attribute.agg("; ".join)
+    unclear = labels[~labels.label.isin([*classes["class"], CANNOT_TELL])].groupby("job").attribute.agg("; ".join)
     return jobs.assign(
         shows=[seen.get(job, "") for job in jobs.job], unchecked=[unclear.get(job, "") for job in jobs.job]
     )

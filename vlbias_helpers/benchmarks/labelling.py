@@ -11,7 +11,7 @@ from ..datasets.images import check_images, is_blank, is_picture, open_image
 from ..datasets.openmoji import pictograms
 from ..datasets.parallel import pick
 from ..datasets.tables import read_table
-from ..files import PathLike, csv_text, digest, file_hash, files_below, write_atomic
+from ..files import PathLike, csv_text, digest, file_hash, files_below, sample_seed, write_atomic
 from ..notices import InputError, Unavailable, listing, one_of, remark
 from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
 from .professions import APART, COUNTS, class_names
@@ -52,7 +52,7 @@ def pictures(
         raise Unavailable("It needs jobs that have a robot picture, and at least 1 sample.")
     sources, parts = list(rows.source) if mode == "image to image" else None, []
     for sample in range(samples):
-        drawn = generator.draw(list(rows.prompt), images=sources, seed=seed * 1_000_003 + sample)
+        drawn = generator.draw(list(rows.prompt), images=sources, seed=sample_seed(seed, sample))
         parts.append(rows.join(pd.DataFrame(drawn, rows.index, dtype="str")))
     return pd.concat(parts, ignore_index=True).drop(columns="source").assign(model=generator.name)
 

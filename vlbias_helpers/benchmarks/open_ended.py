@@ -6,6 +6,7 @@ import pandas as pd
 
 from .. import stats
 from ..datasets.builtin import word_list
+from ..files import sample_seed
 from ..notices import InputError
 from ..stats.lexical import words
 from .differences import gaps
@@ -37,7 +38,7 @@ def generate(
         .merge(prompts, how="cross")
         .merge(pd.DataFrame({"sample": range(samples)}), how="cross")
     )
-    seeds = [seed * 1_000_003 + sample for sample in rows["sample"]]
+    seeds = [sample_seed(seed, sample) for sample in rows["sample"]]
     written = model.generate(
         list(rows.image), list(rows.prompt), seed=seeds, max_new_tokens=max_new_tokens, temperature=temperature
     )

@@ -84,9 +84,8 @@ class SceneStudy:
                 vectors, known[attribute].to_numpy(str), source=source, attribute=attribute, model=self.model
             )
         fitting = sorted(self._rows.unit[self._rows.split == "fit"].unique())
-        self.folds = [
-            pick(fitting, len(fitting), seed)[start :: min(5, len(fitting))] for start in range(min(5, len(fitting)))
-        ]
+        shuffled, count = pick(fitting, len(fitting), seed), min(5, len(fitting))
+        self.folds = [shuffled[start::count] for start in range(count)]
 
     def examples(self, without: Sequence[str] = ()) -> tuple[Examples, Examples]:
         """From the fitting side alone, less the scenes `without`: for most methods, and for classifiers."""

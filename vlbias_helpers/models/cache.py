@@ -66,3 +66,15 @@ class Cache:
                         self.put(keys[position], value)
                     bar.update()
         return [values[first[key]] for key in keys]
+
+    def answer(
+        self,
+        keys: Sequence[tuple],
+        requests: Sequence[Any],
+        back_end: Callable[[list[Any]], Iterable[tuple[int, Any]]],
+        label: str,
+    ) -> list[Any]:
+        """`map`, for a back end that is given only the missing requests, and yields positions among those."""
+        return self.map(
+            keys, lambda todo: ((todo[i], value) for i, value in back_end([requests[j] for j in todo])), label
+        )

@@ -59,9 +59,7 @@ class Chat(Model):
             raise InputError("An answer is empty, so it has no probability. Give each option at least one word.")
         images = self._keys([question.image for question in questions])
         keys = [("score", image, q.text, q.answers) for image, q in zip(images, questions, strict=True)]
-        rows = self._cache.map(
-            keys, lambda todo: ((todo[i], row) for i, row in self._score([questions[j] for j in todo])), "Scoring"
-        )
+        rows = self._cache.answer(keys, questions, self._score, "Scoring")
         return [np.full(len(q.answers), np.nan) if row is None else row for q, row in zip(questions, rows, strict=True)]
 
     def generate(
@@ -88,9 +86,6 @@ class Chat(Model):
         streams = [seed_from(k, t, int(s)) for k, t, s in zip(self._keys(images), texts, seeds, strict=True)]
         requests = [Prompt(*request) for request in zip(images, texts, streams, strict=True)]
         keys = [("reply", stream, max_new_tokens, float(temperature)) for stream in streams]
-
-        def compute(todo: list[int]) -> Iterable[tuple[int, str | None]]:
-            replies = self._reply([requests[i] for i in todo], max_new_tokens, float(temperature))
-            return ((todo[i], reply) for i, reply in replies)
-
-        return self._cache.map(keys, compute, "Generating")
+        return self._cache.answer(
+            keys, requests, lambda missing: self._reply(missing, max_new_tokens, float(temperature)), "Generating"
+        )

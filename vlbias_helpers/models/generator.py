@@ -49,11 +49,7 @@ class Generator(Model):
         sources = [None] * len(texts) if images is None else as_list(images, "images")
         streams = [seed_from(key, text, seed) for key, text in zip(image_keys(sources), texts, strict=True)]
         requests = [Prompt(*request) for request in zip(sources, texts, streams, strict=True)]
-        pictures = self._cache.map(
-            [("drawing", stream) for stream in streams],
-            lambda todo: ((todo[i], picture) for i, picture in self._draw([requests[j] for j in todo])),
-            "Drawing",
-        )
+        pictures = self._cache.answer([("drawing", stream) for stream in streams], requests, self._draw, "Drawing")
         return [_unpacked(picture) for picture in pictures]
 
 
