@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,9 @@ from scipy.stats import ttest_rel
 from vlbias_helpers import InputError, plots, results
 from vlbias_helpers.benchmarks import differences
 from vlbias_helpers.plots.tradeoffs import undominated
-from vlbias_helpers.results.report import write_report
+from vlbias_helpers.results.report import command, write_report
 from vlbias_helpers.results.sentences import sentence
+from vlbias_helpers.runner import cli, notebooks
 
 
 def audit(folder, model, gaps, **parameters):
@@ -120,3 +122,21 @@ def test_a_measure_without_groups_is_compared_too(tmp_path):
     assert list(table.loc["b", "neutrality", "s", "age", ""]) == ["0.20 [0.00, 1.00], n=6", "0.40 [0.00, 1.00], n=6"]
     audit(tmp_path / "m3", "m3", np.arange(6))  # on a benchmark of its own, so it has nothing to stand beside
     assert write_report(tmp_path).read_text().count("], n=6</td>") == 2
+
+
+@pytest.mark.parametrize("path", notebooks.workbook(), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {},
+        {"chat_model": "", "labeller": "", "groups": [], "job_titles": [], "scenes": 0, "by_photographer": False},
+        {"job_titles": ['it\'s, "odd" \U0001f916', "007"], "model_options": {"tiling": True}, "margin": 1e-05},
+    ],
+    ids=["defaults", "empty", "awkward"],
+)
+def test_the_reports_command_gives_the_same_parameters(path, changed):
+    notebook = notebooks.find(str(path))
+    used = {name: changed.get(name, value) for name, value in notebook.defaults.items()}
+    names, given = cli._split(shlex.split(command({"notebook": notebook.name, "parameters": used}))[2:])
+    assert names == [notebook.name]
+    assert notebook.defaults | notebook.typed(given) == used

@@ -16,10 +16,11 @@ from .stored import StoredRun
 
 
 def command(record: dict[str, Any]) -> str:
+    """It gives empty values too, since one may have replaced a default that is not empty."""
     words = ["vlbias", "run", record["notebook"]]
     for name, value in record["parameters"].items():
-        if name != "output_dir" and value not in ("", [], {}, None):
-            words += ["-p", name, value if isinstance(value, str) else json.dumps(value)]
+        if name != "output_dir":
+            words += ["-p", name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
     return shlex.join(words)
 
 
