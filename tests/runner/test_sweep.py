@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import nbformat
 import psutil
@@ -72,32 +73,42 @@ def test_a_failure_is_named_and_stops_nothing_else(sweep, tmp_path):
     assert sum(threads for *_, threads in started(tmp_path)) <= max(2, resources.cores())
 
 
+@contextmanager
+def cluster(workers):
+    """A scheduler with worker processes on loopback. Gives the words that send a sweep to it."""
+    address, quiet = f"tcp://127.0.0.1:{free_port()}", {"stderr": subprocess.DEVNULL}
+    local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [BIN / "dask", "worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", *local]
+    with ExitStack() as stack:
+        for words in [[BIN / "dask", "scheduler", "--host", address, *local], *[worker] * workers]:
+            stack.enter_context(running(words, **quiet))
+        yield ["--scheduler", address]
+
+
+@pytest.fixture(params=["local", "dask"])
+def where(request):
+    with cluster(1) if request.param == "dask" else nullcontext(["--workers", 1]) as words:
+        yield words
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
-def test_an_interrupted_sweep_leaves_no_kernel_and_resumes(sweep, tmp_path, how):
+def test_an_interrupted_sweep_leaves_no_kernel_and_resumes(sweep, tmp_path, how, where):
     (tmp_path / "hold1").touch()
     listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a shell's & would ignore it
-    with running([BIN / "vlbias", *sweep([0, 1]), "--workers", 1], **listening) as process:
+    with running([BIN / "vlbias", *sweep([0, 1]), *where], **listening) as process:
         wait_for(lambda: len(started(tmp_path)) == 2 and (tmp_path / "out/report.html").exists())
         assert "1 run(s) have not finished" in (tmp_path / "out/report.html").read_text()
         process.send_signal(how)
         assert process.wait(60) != 0
         wait_for(lambda: all(gone(pid) for _, pid, _ in started(tmp_path)), 30)
     (tmp_path / "hold1").unlink()
-    assert vlbias(*sweep([0, 1])).returncode == 0
+    assert vlbias(*sweep([0, 1]), *where).returncode == 0
     assert [seed for seed, *_ in started(tmp_path)] == [0, 1, 1]
 
 
 def test_dask_equals_local_though_a_worker_is_killed(sweep, tmp_path):
-    address, quiet = f"tcp://127.0.0.1:{free_port()}", {"stderr": subprocess.DEVNULL}
-    local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = [BIN / "dask", "worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", *local]
     (tmp_path / "hold0").touch()
-    with (
-        running([BIN / "dask", "scheduler", "--host", address, *local], **quiet),
-        running(worker, **quiet),
-        running(worker, **quiet),
-        running([BIN / "vlbias", *sweep([0, 1], "dask"), "--scheduler", address]) as driver,
-    ):
+    with cluster(2) as where, running([BIN / "vlbias", *sweep([0, 1], "dask"), *where]) as driver:
         held = wait_for(lambda: next((pid for seed, pid, _ in started(tmp_path) if seed == 0), None))
         psutil.Process(held).parent().kill()
         wait_for(lambda: gone(held))

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -70,8 +70,16 @@ def _outcome(future: Any) -> Outcome:
 
 def _on_worker(job: Job, threads: int, driver: dict[str, str]) -> Outcome:
     """A worker's own settings win over the driver's, so that a cache can be local to each node."""
-    with _one_at_a_time:  # a dead worker's job may be handed to one that is busy
-        return _work(job, threads, {name: value for name, value in driver.items() if name not in os.environ})
+    worker = need_extra("distributed", "cluster").get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    inherited = {name: value for name, value in driver.items() if name not in os.environ}
+    with _one_at_a_time, ThreadPoolExecutor(1) as pool:  # a dead worker's job may be handed to one that is busy
+        stopping.clear()
+        future = pool.submit(_work, job, threads, inherited)
+        while not wait([future], timeout=0.2).done:
+            if task.state == "cancelled":  # the sweep was stopped or killed; Dask marks its tasks, but lets them run
+                kill_all()
+        return future.result()
 
 
 def on_dask(jobs: list[Job], address: str, workers: int | None) -> Finished:
