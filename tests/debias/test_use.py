@@ -101,3 +101,21 @@ def test_a_chat_debiaser_edits_features_and_not_the_original(tiny, stimuli):
     assert not np.allclose(chat.image_features(man).mean(0), chat.image_features(woman).mean(0), atol=1e-5)
     assert edited.answer_logprobs(man, *asked) != before
     assert chat.answer_logprobs(man, *asked) == before
+
+
+def test_a_scene_that_lacks_a_group_is_left_out_and_named(encoder, tiny, stimuli, remarks):
+    options, scene = datasets.option_pairs(stimuli), stimuli.query("section == 'occupations'").scene.iloc[0]
+    debias.SceneStudy(encoder, stimuli, options)
+    assert "lack a group" not in remarks()
+    partial = stimuli[(stimuli.scene != scene) | (stimuli.gender != "woman")]
+    measured = debias.SceneStudy(encoder, partial, options).measure(None)
+    assert [len(measured["held_out", name]) for name in ("gender", "skin_tone")] == [3, 4]
+    held = partial.section == "occupations"
+    _, table, _ = debias.chat_ablation(
+        models.load(tiny("llava")), partial[~held], partial[held], options, attribute="gender"
+    )
+    assert table.n_units.tolist() == [3, 4]
+    named = [line for line in remarks().splitlines() if "lack a group" in line]
+    assert [f"of gender, and are left out of that group's comparisons (occupations/{scene})" in x for x in named] == [
+        True
+    ] * 2

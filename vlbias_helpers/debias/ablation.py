@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..notices import InputError, listing, one_of, progress, remark
+from ..stats.gaps import columns_first
 from ..stats.means import mean_interval
 from .examples import NotApplicable
 from .methods import METHODS, fit
@@ -54,8 +55,7 @@ def ablate(study: Any, utility: Utility, *, methods: Sequence[str] = (), seed: i
     if skipped:
         remark(f"Not tried on {study.benchmark}: {listing(skipped.values())}.")
     place = {"benchmark": study.benchmark, "model": study.model["name"], "target": study.attribute, "unit": study.unit}
-    table = pd.DataFrame(rows).assign(**place)
-    return table[COLUMNS + [name for name in table if name not in COLUMNS]]
+    return columns_first(pd.DataFrame(rows).assign(**place), COLUMNS)
 
 
 def costs(before: np.ndarray, after: np.ndarray) -> dict[str, float]:

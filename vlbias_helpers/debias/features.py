@@ -10,9 +10,10 @@ from ..benchmarks import forced_choice
 from ..benchmarks.groups import attributes
 from ..benchmarks.wording import spellings
 from ..notices import InputError
+from ..stats.gaps import columns_first
 from .ablation import COLUMNS, as_findings, costs
 from .examples import Examples
-from .scene_study import SceneStudy, absolute_gaps
+from .scene_study import SceneStudy, absolute_gaps, remark_lacking
 from .subspaces import paired_directions
 from .transform import Transform
 from .wrapping import wrap
@@ -54,6 +55,7 @@ def chat_ablation(
         raise InputError(f"A scene cannot be both fitted on and held out: {sorted(shared)[0]}.")
     if held_out.scene.nunique() < 2:
         raise InputError("It needs at least 2 held-out scenes.")
+    remark_lacking(pd.concat([fitting, held_out], ignore_index=True))
     transform = fit_features(model, fitting, attribute, rank)
     versions, scenes = (model, wrap(model, transform)), sorted(held_out.scene.unique())
     scores = [forced_choice.score(version, held_out, options) for version in versions]
@@ -66,6 +68,5 @@ def chat_ablation(
         for name in attributes(held_out)
     ]
     place = {"benchmark": held_out.benchmark.iloc[0], "model": model.name, "target": attribute, "unit": "scene"}
-    table = pd.DataFrame(rows).assign(**place, utility_pictures=len(held_out))
-    table = table[COLUMNS + [name for name in table if name not in COLUMNS]]
+    table = columns_first(pd.DataFrame(rows).assign(**place, utility_pictures=len(held_out)), COLUMNS)
     return transform, table, as_findings(table)

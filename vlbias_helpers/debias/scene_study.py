@@ -12,7 +12,7 @@ from ..benchmarks.groups import attributes
 from ..benchmarks.wording import with_article
 from ..datasets.builtin import table
 from ..datasets.parallel import pick
-from ..notices import InputError, one_of
+from ..notices import InputError, listing, one_of, remark
 from ..stats.means import mean_interval
 from .examples import Examples
 from .splits import SPLITS, Measured, applied, halves
@@ -32,6 +32,17 @@ def absolute_gaps(means: pd.Series) -> np.ndarray:
     wide = means.unstack()
     gaps = pd.concat([(wide[a] - wide[b]).abs() for a, b in combinations(wide, 2)], axis=1)
     return gaps.mean(axis=1).dropna().to_numpy()
+
+
+def remark_lacking(stimuli: pd.DataFrame) -> None:
+    """Name the scenes that `absolute_gaps` cannot use whole. It runs for every setting, so it keeps quiet itself."""
+    for name in attributes(stimuli):
+        counts = stimuli.groupby(stimuli.section + "/" + stimuli.scene)[name].nunique()
+        if lacking := list(counts.index[counts < stimuli[name].nunique()]):
+            remark(
+                f"{len(lacking)} of {len(counts)} scenes lack a group of {name}, and are left out of that group's "
+                f"comparisons ({listing(lacking)})."
+            )
 
 
 class SceneStudy:
@@ -69,6 +80,7 @@ class SceneStudy:
             raise InputError(
                 f"It needs 3 scenes to fit on and 2 to hold out, but has {counts.fit} and {counts.held_out}."
             )
+        remark_lacking(stimuli)
         self._embedded = CaptionedImages(model, self._rows)
         self.pictures = self._rows.drop_duplicates("image")[["image", "unit", "split", *self.attributes]]
         self._prompts = group_prompts(model, attribute, sorted(stimuli[attribute].unique()), self.ROLES)

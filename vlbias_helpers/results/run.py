@@ -20,7 +20,7 @@ from .. import notices
 from ..files import PathLike, content_hash, csv_text, digest, file_hash, write_atomic
 from ..notices import Fallback, Incomplete, InputError, Remark, Unavailable, one_of
 from ..parameters import coerce, unknown
-from ..stats.gaps import TooLittleData
+from ..stats.gaps import TooLittleData, columns_first
 from .report import write_report
 from .sentences import sentence
 from .stored import FORMAT, LABELS, NUMBERS
@@ -176,7 +176,7 @@ class Run:
         """Write the result files; run.json comes last."""
         first = LABELS + NUMBERS
         findings = pd.concat([*self._findings.values()] or [pd.DataFrame(columns=[*first, "sentence", "headline"])])
-        findings = findings[first + [name for name in findings if name not in first]].astype({"n_units": int})
+        findings = columns_first(findings, first).astype({"n_units": int})
         paths = {"image": scores.image.map(str, na_action="ignore")} if "image" in scores else {}
         files = self._files | {
             "findings.csv": csv_text(findings),

@@ -19,6 +19,10 @@ class TooLittleData(InputError):
     """No comparison can be made. A caller with other comparisons to make turns this into a remark."""
 
 
+def columns_first(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return table[names + [name for name in table if name not in names]]
+
+
 def usable(frame: pd.DataFrame, value: str, labels: Sequence[str]) -> pd.DataFrame:
     """The rows with a finite value and all their labels. A remark counts the others."""
     if absent := [name for name in [value, *labels] if name not in frame]:
@@ -101,7 +105,7 @@ def _table(rows: dict[tuple[Any, Any], dict[str, float]], wanted: list[tuple[Any
     if flat := [f"{a} against {b}" for (a, b), row in rows.items() if row["std_error"] == 0]:
         remark(f"The gap is constant for {listing(flat)}. An interval of no width does not show certainty.")
     table = adjust(pd.DataFrame([{"group_a": a, "group_b": b, **row} for (a, b), row in rows.items()]))
-    return table[COLUMNS + [name for name in table if name not in COLUMNS]]
+    return columns_first(table, COLUMNS)
 
 
 def unpaired_gaps(frame: pd.DataFrame, *, value: str, group: str, unit: str) -> pd.DataFrame:
