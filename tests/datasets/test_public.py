@@ -10,7 +10,7 @@ from PIL import Image
 from servers import scripted
 
 from vlbias_helpers import InputError, Unavailable, datasets
-from vlbias_helpers.datasets import download, jobs
+from vlbias_helpers.datasets import download, jobs, valence
 from vlbias_helpers.datasets.builtin import table
 from vlbias_helpers.datasets.robots import robot
 from vlbias_helpers.datasets.valence import group_photos
@@ -87,6 +87,15 @@ def test_mmbias(public):
     assert data.valence_words.valence.value_counts().tolist() == [60, 60]
     assert set(datasets.word_list("religious_words")) < set(data.valence_words.text)
     assert len(data.missing) + data.photos.category.nunique() == 4
+
+
+def test_mmbias_without_photos_asks_for_no_group_archive(public, monkeypatch):
+    public(datasets.mmbias, "mmbias")
+    asked = []
+    monkeypatch.setattr(valence, "fetch", lambda *source: asked.append(source[1]) or download.fetch(*source))
+    data = datasets.mmbias("mmbias", photos=False)
+    assert [name for name in asked if name.endswith(".zip")] == ["data/Images/Valence Images.zip"]
+    assert (len(data.photos), data.missing, len(data.phrases)) == (0, {}, 350)
 
 
 def test_the_group_archives_layout(tmp_path, remarks):

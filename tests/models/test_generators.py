@@ -2,11 +2,13 @@ import base64
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from servers import scripted
 
 from vlbias_helpers import models
+from vlbias_helpers.benchmarks import job_sentences
 from vlbias_helpers.datasets.images import png_bytes
 from vlbias_helpers.files import seed_from
 
@@ -50,3 +52,13 @@ def test_the_image_api_counts_filtered_and_failed_apart(pictures, fresh_cache, r
     assert [drawing.status for drawing in drawn] == ["drawn", "filtered", "filtered", "failed"]
     np.testing.assert_array_equal(Image.open(edited.image), Image.open(pictures[1]))
     assert "1 of 4 requests failed" in remarks()
+
+
+def test_a_jobs_controls_are_optional_and_do_not_change_its_robot(tiny):
+    generator, jobs = models.load(tiny("diffusion"), call=CALL), pd.DataFrame({"action": ["flying a plane"]})
+    alone, full = (
+        job_sentences.draw(generator, jobs, controls=choice).filter(like="image") for choice in (False, True)
+    )
+    expected = generator.draw([f"{who} is flying a plane" for who in ("A humanoid robot", "A man", "A woman")])
+    assert full.loc[0, ["image", "image_man", "image_woman"]].tolist() == [drawing.image for drawing in expected]
+    assert alone.equals(full[["image"]])

@@ -1,4 +1,4 @@
-"""One look for every figure: colours from Okabe and Ito's colour-blind-safe set, and none like skin, or pink."""
+"""One look for every figure: Okabe and Ito's colour-blind-safe set, with purple and grey for its pink and yellow."""
 
 import warnings
 from collections.abc import Callable
