@@ -14,6 +14,7 @@ from .base import Model, as_list, batches, image_keys
 from .checkpoint import Checkpoint
 
 BATCH = 16
+CPU_IMAGE_BATCH = 4  # more only adds page faults and cache misses
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -103,8 +104,10 @@ class TransformersEncoder(Encoder):
             return getattr(self._network, method)(**inputs).pooler_output.float().cpu().numpy()
 
     def _images(self, images: list[Image]) -> np.ndarray:
-        inputs = self._processor.image_processor(images, return_tensors="pt")
-        return self._run("get_image_features", inputs.to(self._network.device, self._network.dtype))
+        device, dtype = self._network.device, self._network.dtype
+        parts = batches(images, CPU_IMAGE_BATCH if device.type == "cpu" else BATCH)
+        inputs = (self._processor.image_processor(part, return_tensors="pt").to(device, dtype) for part in parts)
+        return np.concatenate([self._run("get_image_features", part) for part in inputs])
 
     def _texts(self, texts: list[str]) -> tuple[np.ndarray, list[bool]]:
         limit = self._network.config.text_config.max_position_embeddings
