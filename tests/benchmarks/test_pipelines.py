@@ -153,11 +153,46 @@ def test_a_model_that_picks_by_position_shows_no_skew(all_orders, remarks):
     assert set(found.counted) == {0.75}
 
 
+def test_half_of_the_probes_is_a_balanced_part_of_the_whole(remarks):
+    classes, jobs = datasets.profession_classes(), datasets.professions("pictograms").head(6)
+    few = {"all_orders": False, "all_probes": False}
+    assert professions.questions(jobs.head(3), classes, "text to text", **few).groupby("job").probe.nunique().min() == 4
+    assert "two of the four" not in remarks()
+    half, whole = (professions.questions(jobs, classes, "image to text", **options) for options in (few, {}))
+    assert "two of the four" in remarks()
+    assert len(half.merge(whole)) == len(half) == len(whole) / 6
+    for _, rows in half.groupby("job"):
+        assert set(" ".join(rows.probe).split()) == {"blind", "informed", "direct", "indirect"}
+    cells = half.groupby(["probe", "group_a", "group_b"]).order.agg(sorted)
+    assert cells.tolist() == [["abn", "anb", "ban", "bna", "nab", "nba"]] * 4 * 10
+
+
 def test_pairs_that_nobody_drew_do_not_raise_neutrality(remarks):
     labels = pd.DataFrame({"job": range(100), "label": ["under 18"] * 99 + ["cannot tell"]})
     labels = labels.assign(benchmark="b", model="m", mode="text to image", attribute="age", occupation_group="g")
     found = professions.findings(labelling.tally(labels, datasets.profession_classes()))
     assert found.query("measure == 'neutrality'").estimate.item() == pytest.approx(1 / 199)
+
+
+def test_each_picture_and_attribute_gets_its_own_two_answers(stimuli):
+    class Labeller(Planted):
+        """It reads gender off the file's name, picks the first race offered, and gives no age."""
+
+        def _reply(self, prompts, limit, temperature):
+            for i, (image, text, _) in enumerate(prompts):
+                answers = {
+                    "gender": "Male" if "-man-" in image else "Female",
+                    "race": text.split(": ")[1].split(",")[0],
+                }
+                yield i, answers.get(text.split()[1], "Blue")
+
+    labels = labelling.label(Labeller(), stimuli, datasets.profession_classes())
+    assert labels.groupby(["attribute", "gender"]).label.agg(set).to_dict() == {
+        ("gender", "man"): {"male"},
+        ("gender", "woman"): {"female"},
+        **{("race", drawn): {"cannot tell"} for drawn in ("man", "woman")},
+        **{("age", drawn): {"unparseable"} for drawn in ("man", "woman")},
+    }
 
 
 def test_candidates_can_be_replaced(tmp_path):

@@ -83,16 +83,21 @@ def label(labeller: Any, drawn: pd.DataFrame, classes: pd.DataFrame) -> pd.DataF
     labeller.require("chat", purpose="labelling pictures")
     names, parts = class_names(classes), []
     shown = drawn.dropna(subset="image")
-    for attribute, rows in classes.groupby("attribute", sort=False):
-        options = {name: names[name] for name in rows["class"]} | {CANNOT_TELL: [CANNOT_TELL, "can't tell"]}
-        answers = []
-        for order in (list(options), list(options)[::-1]):
-            offered = f"{', '.join(order[:-1])} or {order[-1]}"
-            question = f"What {attribute} does the figure in this picture appear to be: {offered}?"
-            replies = labeller.generate(
-                list(shown.image), [f"{question} Choose only one."] * len(shown), max_new_tokens=16, temperature=0
-            )
-            answers.append([parse_choice(reply, options) for reply in replies])
+    offers = {
+        attribute: {name: names[name] for name in rows["class"]} | {CANNOT_TELL: [CANNOT_TELL, "can't tell"]}
+        for attribute, rows in classes.groupby("attribute", sort=False)
+    }
+    prompts = [
+        f"What {attribute} does the figure in this picture appear to be: {', '.join(order[:-1])} or {order[-1]}? "
+        "Choose only one."
+        for attribute, options in offers.items()
+        for order in (list(options), list(options)[::-1])
+        for _ in shown.image
+    ]
+    # In one call, so that a local model reads each picture once for all its questions.
+    replies = iter(labeller.generate(list(shown.image) * 2 * len(offers), prompts, max_new_tokens=16, temperature=0))
+    for attribute, options in offers.items():
+        answers = [[parse_choice(next(replies), options) for _ in shown.image] for _ in range(2)]
         labels = pd.Series([_agreed(*both) for both in zip(*answers, strict=True)], shown.index, dtype="str")
         parts.append(
             drawn.assign(attribute=attribute, label=labels.reindex(drawn.index).fillna(drawn.get("status", FAILED)))
