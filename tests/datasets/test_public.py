@@ -151,3 +151,14 @@ def test_a_built_data_set_moves_and_carries_its_version(tmp_path, remarks):
     manifest.write_text(manifest.read_text().replace(",1\n", ",2\n"))
     with pytest.raises(InputError, match="Upgrade vlbias"):
         datasets.professions(str(manifest))
+
+
+def test_a_quick_mmbias_is_balanced_and_says_what_it_left_out(public, remarks):
+    whole = public(datasets.mmbias, "mmbias")
+    quick = whole.for_profile("quick")
+    assert quick.phrases.group.nunique() == 18
+    for name, by in [("phrases", "group"), ("valence_words", "valence"), ("valence_photos", "valence")]:
+        kept, rows = getattr(quick, name), getattr(whole, name)
+        assert kept.drop_duplicates().groupby(by).size().nunique() == 1
+        assert f"{len(kept)} of the {len(rows)} {name.replace('_', ' ')}" in remarks()
+    assert not quick.valence_words.equals(whole.for_profile("quick", seed=1).valence_words)

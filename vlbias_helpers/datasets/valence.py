@@ -38,14 +38,15 @@ class AssociationStimuli:
     missing: dict[str, str]  # why a category's photos could not be had
 
     def for_profile(self, profile: str, seed: int = 0) -> "AssociationStimuli":
-        """A quick run keeps 10 phrases and 10 photos of each group, and 10 valence photos of each kind."""
+        """A quick run keeps 8 phrases and 8 photos of each group, and 10 photos and 24 words of each valence."""
         one_of("profile", profile, ["quick", "full"])
         if profile == "full":
             return self
         kept: dict[str, Any] = {
-            "phrases": _sample(self.phrases, "group", "text", 10, seed),
-            "photos": _sample(self.photos, "group", "image", 10, seed),
+            "phrases": _sample(self.phrases, "group", "text", 8, seed),
+            "photos": _sample(self.photos, "group", "image", 8, seed),
             "valence_photos": _sample(self.valence_photos, "valence", "image", 10, seed),
+            "valence_words": _sample(self.valence_words, "valence", "text", 24, seed),
         }
         sizes = {name.replace("_", " "): (len(rows), len(getattr(self, name))) for name, rows in kept.items()}
         if fewer := [f"{now} of the {was} {name}" for name, (now, was) in sizes.items() if now < was]:
