@@ -89,7 +89,7 @@ def model_findings(runs: Sequence[StoredRun]) -> pd.DataFrame:
 def model_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """A row for each benchmark and contrast, a column for each model: the estimate, its interval, and n."""
     audits = model_findings(runs)
-    cells = [f"{r.estimate:.2f} [{r.ci_low:.2f}, {r.ci_high:.2f}], n={r.n_units}" for r in audits.itertuples()]
+    cells = [f"{r.estimate:z.2f} [{r.ci_low:z.2f}, {r.ci_high:z.2f}], n={r.n_units}" for r in audits.itertuples()]
     return audits.assign(cell=cells).pivot(index=ROW, columns="model", values="cell").fillna("not run")
 
 

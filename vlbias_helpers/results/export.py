@@ -26,9 +26,10 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def latex(table: pd.DataFrame) -> str:
-    """Needs the booktabs package."""
+    """Needs the booktabs package. It is wider than a page, so it is scaled to the line where graphicx is loaded."""
     styled = table.reset_index().style.format(escape="latex").format_index(escape="latex", axis=1).hide()
-    return styled.to_latex(hrules=True)
+    opening = r"{\providecommand{\resizebox}[3]{#3}\noindent\resizebox{\linewidth}{!}{%"
+    return "\n".join([opening, styled.to_latex(hrules=True).rstrip() + "%", "}}", ""])
 
 
 def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
