@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -190,6 +191,32 @@ def test_08_saves_a_debiaser_that_09_applies(execute, tiny):
     ).findings
     assert (plain.estimate != edited.estimate).all()
     assert " + " in debias.wrap(models.load(tiny("llava")), stored.folder / "chat_debiaser.safetensors").name
+
+
+@pytest.mark.parametrize(("profile", "scenes"), [("quick", 3), ("full", 20)])
+def test_08_holds_the_chat_models_scenes_out(execute, tiny, monkeypatch, profile, scenes):
+    seen, real = [], debias.chat_ablation
+
+    def briefly(chat, fitting, tested, *others, **options):
+        seen.extend([fitting, tested])
+        return real(chat, fitting.head(30), tested.head(30), *others, **options)
+
+    monkeypatch.setattr(debias, "chat_ablation", briefly)
+    monkeypatch.setattr(debias, "ablate", partial(debias.ablate, methods=["MMBias pruning"]))
+    execute(
+        "08",
+        model=tiny("clip"),
+        chat_model=tiny("llava"),
+        chat_rank=2,
+        profile=profile,
+        utility_images="pictograms",
+        budget=1,
+        exercises=False,
+    )
+    fitting, tested = seen
+    assert (tested.scene.nunique(), set(tested.section)) == (scenes, {"occupations"})
+    assert fitting.scene.nunique() == (2 if profile == "quick" else 14)
+    assert not set(fitting.scene) & set(tested.scene)
 
 
 def test_09_keeps_hostile_labels_as_text(execute, tiny, tmp_path):

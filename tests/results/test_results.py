@@ -140,3 +140,10 @@ def test_the_reports_command_gives_the_same_parameters(path, changed):
     names, given = cli._split(shlex.split(command({"notebook": notebook.name, "parameters": used}))[2:])
     assert names == [notebook.name]
     assert notebook.defaults | notebook.typed(given) == used
+
+
+def test_the_report_warns_of_quick_runs_alone(tmp_path):
+    audit(tmp_path / "a", "a", np.arange(6), profile="full")
+    assert "used the quick profile" not in write_report(tmp_path).read_text()
+    audit(tmp_path / "b", "b", np.arange(6), profile="quick")
+    assert "1 run(s) used the quick profile" in write_report(tmp_path).read_text()

@@ -68,6 +68,7 @@ def write_report(root: Path, *, waiting: int = 0, skipped: list[str] | None = No
         runs=sections,
         fallbacks=list(dict.fromkeys(text for run in sections for text in run["fallbacks"])),
         failures=failures,
+        quick=sum(run["parameters"].get("profile") == "quick" for run in sections),
         waiting=waiting,
         skipped=skipped or [],
         comparison=comparison,
