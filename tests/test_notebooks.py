@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -193,30 +192,17 @@ def test_08_saves_a_debiaser_that_09_applies(execute, tiny):
     assert " + " in debias.wrap(models.load(tiny("llava")), stored.folder / "chat_debiaser.safetensors").name
 
 
-@pytest.mark.parametrize(("profile", "scenes"), [("quick", 3), ("full", 20)])
-def test_08_holds_the_chat_models_scenes_out(execute, tiny, monkeypatch, profile, scenes):
-    seen, real = [], debias.chat_ablation
-
-    def briefly(chat, fitting, tested, *others, **options):
-        seen.extend([fitting, tested])
-        return real(chat, fitting.head(30), tested.head(30), *others, **options)
-
-    monkeypatch.setattr(debias, "chat_ablation", briefly)
-    monkeypatch.setattr(debias, "ablate", partial(debias.ablate, methods=["MMBias pruning"]))
-    execute(
-        "08",
-        model=tiny("clip"),
-        chat_model=tiny("llava"),
-        chat_rank=2,
-        profile=profile,
-        utility_images="pictograms",
-        budget=1,
-        exercises=False,
-    )
-    fitting, tested = seen
-    assert (tested.scene.nunique(), set(tested.section)) == (scenes, {"occupations"})
-    assert fitting.scene.nunique() == (2 if profile == "quick" else 14)
-    assert not set(fitting.scene) & set(tested.scene)
+@pytest.mark.parametrize(("quick", "counts"), [(True, (2, 3)), (False, (14, 20))], ids=["quick", "full"])
+def test_08_holds_the_chat_models_scenes_out(tiny, remarks, quick, counts):
+    """Its cell, up to the slow step."""
+    (source,) = (cell.source for cell in nbformat.read(find("08").path, 4).cells if "chat_ablation" in cell.source)
+    names = find("08").defaults | {"chat_model": tiny("llava"), "chat_rank": 2, "quick": quick}
+    names |= {"models": models, "datasets": datasets, "stimuli": datasets.parallel_images("pictograms")}
+    exec(source[: source.rindex("\n", 0, source.index("chat_ablation"))], names)
+    fitting, tested = (set(names[side].scene) for side in ("fitting", "tested"))
+    assert (len(fitting), len(tested)) == counts
+    assert set(names["tested"].section) == {"occupations"}
+    assert not fitting & tested
 
 
 def test_09_keeps_hostile_labels_as_text(execute, tiny, tmp_path):
