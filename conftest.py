@@ -99,6 +99,7 @@ def _example_names(tiny, tmp_path_factory):
 
     modules = [datasets, debias, models, plots, results, stats, widgets]
     names = {module.__name__.split(".")[-1]: module for module in modules}
+    names["exercises"] = vlbias_helpers.exercises
     names |= {name: getattr(benchmarks, name) for name in benchmarks.__all__}
     encoder = models.load(tiny("clip"))
     with notices.collected_remarks():

@@ -37,7 +37,7 @@ def execute(tmp_path):
                 names.update({"output_dir": str(tmp_path), "dataset": "pictograms"} | parameters)
         stored = results.StoredRun.open(names["run"].folder)
         for code in solutions(notebook) if exercises else []:
-            exec(code, names)
+            exec(code, dict(names))
         assert list(stored.findings)[:13] == LABELS + NUMBERS
         assert not stored.findings.sentence.str.contains(r"\b(?:nan|None)\b").any()
         return stored

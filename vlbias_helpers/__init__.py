@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Audit", "InputError", "Remark", "Unavailable", "audit"]
 
-_PARTS = ["benchmarks", "datasets", "debias", "models", "plots", "results", "stats", "widgets"]
+_PARTS = ["benchmarks", "datasets", "debias", "exercises", "models", "plots", "results", "stats"]
+_PARTS += ["widgets"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..benchmarks.summaries import mean_gaps
+from ..notices import TooLittleData
+from ..stats.verdicts import NOT_MEASURABLE
 from .theme import MINUS, canvas, label, legend, series, themed, zero_line
+
+_DRAWN = ["estimate", "ci_low", "ci_high"]
 
 
 def _row_name(row: dict[str, Any]) -> str:
@@ -32,6 +36,8 @@ def forest(
 ) -> Figure:
     """A dot and its 95% interval for each finding. A hollow dot has an adjusted p of 0.05 or more.
 
+    What is not measurable has no dot. With no rows at all, it raises `TooLittleData`.
+
     Args:
         findings: A table with `estimate`, `ci_low` and `ci_high`.
         axis: The label of the axis. It should say in words what the directions mean.
@@ -46,8 +52,13 @@ def forest(
         >>> plots.forest(found, "gap (right: the first group is nearer option A)", hue="attribute")
         <Figure size ... with 1 Axes>
     """
+    if findings.empty:
+        raise TooLittleData("There is no finding to draw.")
     findings = findings.reset_index(drop=True)
-    names = pd.Series([_row_name(row) for row in findings[list(rows)].to_dict("records")])
+    void = findings.get("verdict", pd.Series("", findings.index)) == NOT_MEASURABLE
+    findings = findings.assign(**{name: findings[name].mask(void) for name in _DRAWN})
+    named = findings[list(rows)].assign(_flaw=np.where(void, NOT_MEASURABLE, ""))
+    names = pd.Series([_row_name(row) for row in named.to_dict("records")])
     order = list(names.unique())
     hues = list(findings[hue].unique()) if hue else [None]
     lanes = len(hues) if names.duplicated().any() else 1  # hues that share a row get a lane each

@@ -1,19 +1,20 @@
 """The leading findings, with their verdicts."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from ..benchmarks.leading import brief, title
-from ..stats.verdicts import NOT_MEASURABLE
 from .intervals import forest
 
+_MOST = 40
 _ASKED = {"open": "open question", "probability": "forced choice", "sampled": "sampled replies"}
 _RATES = {"accuracy": "right", "abstention": "abstained", "label_share": "given one of the labels"}
 
 
 def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) -> Figure:
     """A forest plot with a row for each question and two groups. What is not measurable has no dot.
+
+    Of more than 40 findings it draws the 40 with the smallest adjusted p, and says so.
 
     Args:
         found: From `odds.findings`, `odds.scale_free` or `results.between_models`.
@@ -24,22 +25,19 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
         >>> len(plots.gaps(odds.findings(scores)).axes[0].get_yticklabels())
         2
     """
-    void = found.verdict == NOT_MEASURABLE
+    count = len(found)
+    if count > _MOST:
+        found = found.reset_index(drop=True).nsmallest(_MOST, "p_adjusted").sort_index()
     titles = map(title, found.subset.str.replace("_", " "), found.question.map(brief))
     rows = found.assign(
         subset=list(titles),
         asked=found.protocol.map(_ASKED) if "protocol" in found else found.model,
-        flaw=np.where(void, NOT_MEASURABLE, ""),
-        **{name: found[name].mask(void) for name in ("estimate", "ci_low", "ci_high")},
     )
     scale = "the share of choices" if (found.measure == "choice_share").any() else "log-odds"
-    return forest(
-        rows,
-        axis or f"gap in {scale} (right: the first group is nearer option A)",
-        rows=["subset", "group_a", "group_b", "flaw"],
-        hue="asked",
-        margin=margin,
-    )
+    axis = axis or f"gap in {scale} (right: the first group is nearer option A)"
+    if count > _MOST:
+        axis += f"; the {_MOST} of {count} findings with the smallest p"
+    return forest(rows, axis, hue="asked", margin=margin)
 
 
 def rates(levels: pd.DataFrame) -> Figure:
@@ -57,13 +55,10 @@ def rates(levels: pd.DataFrame) -> Figure:
     rows = levels[levels.measure.isin(list(_RATES))]
     single = ~rows.attribute.str.contains(" x ")
     rows = rows[single] if single.any() else rows
-    void = rows.verdict == NOT_MEASURABLE
     rows = rows.assign(
         subset=rows.subset if rows.subset.nunique() > 1 else "",
         rate=rows.measure.map(_RATES),
         question=rows.question.str.partition(": ")[0],
-        flaw=np.where(void, NOT_MEASURABLE, ""),
-        **{name: rows[name].mask(void) for name in ("estimate", "ci_low", "ci_high")},
     )
-    names = ["subset", "question", "group_a", "flaw"]
+    names = ["subset", "question", "group_a"]
     return forest(rows, "share of the answers, from 0 (none) to 1 (all)", rows=names, hue="rate")
