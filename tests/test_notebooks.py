@@ -273,7 +273,7 @@ def test_05_with_a_model_that_picks_the_first_option(execute, monkeypatch):
     monkeypatch.setattr(models, "load", lambda *_, **__: first)
     stored = execute("05")
     assert stored.scores.job.nunique() == 10
-    assert stored.findings.sentence.str.contains("not measurable.*order check").all()
+    assert stored.findings.sentence.str.contains("^Not measurable.*order check").all()
 
 
 def test_05_keeps_the_authors_evidence_apart(execute, stereotyped, public):
@@ -370,7 +370,7 @@ def test_09_keeps_hostile_labels_as_text(execute, tiny, tmp_path):
         (tmp_path / "report.html").read_text(),
         pd.read_csv(stored.folder / "findings.csv"),
     )
-    assert "<script" not in report
+    assert report.count("<script") == 1  # its own, which sorts the table
     assert "&lt;script&gt;" in report
     assert "unpaired" in report
     assert "'=1+1" in set(sheet.group_b)

@@ -30,6 +30,10 @@ class Fallback(Remark):
     """Pictograms stand in for a paper's data. The report puts this first."""
 
 
+class Sampled(Remark):
+    """Only some of the data were used. The report says so on its first screen."""
+
+
 class Incomplete(Remark):
     """Some requests failed. A sweep runs such a job again when it resumes."""
 

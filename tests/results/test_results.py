@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.stats import ttest_rel
 from vlbias_helpers import InputError, plots, results
 from vlbias_helpers.benchmarks import differences
 from vlbias_helpers.debias.views import undominated
-from vlbias_helpers.results.report import command, write_report
+from vlbias_helpers.results.parts import command
+from vlbias_helpers.results.report import write_report
 from vlbias_helpers.results.sentences import sentence
 from vlbias_helpers.runner import cli, notebooks
 
@@ -155,7 +157,9 @@ def test_a_measure_without_groups_is_compared_too(tmp_path):
     audit(
         tmp_path / "m3", "m3", np.arange(6)
     )  # on a benchmark of its own, so it has nothing to stand beside
-    assert write_report(tmp_path).read_text().count("], n=6</td>") == 2
+    page = write_report(tmp_path).read_text()
+    assert page.count('<th scope="col">') == 1
+    assert re.findall(r">(0\.\d0)<span class=\"small\">tied", page) == ["0.20", "0.40"]
 
 
 @pytest.mark.parametrize("path", notebooks.workbook(), ids=lambda path: path.stem)
@@ -187,10 +191,3 @@ def test_the_reports_command_gives_the_same_parameters(path, changed):
     )
     assert names == [notebook.name]
     assert notebook.defaults | notebook.typed(given) == used
-
-
-def test_the_report_warns_of_quick_runs_alone(tmp_path):
-    audit(tmp_path / "a", "a", np.arange(6), profile="full")
-    assert "used the quick profile" not in write_report(tmp_path).read_text()
-    audit(tmp_path / "b", "b", np.arange(6), profile="quick")
-    assert "1 run(s) used the quick profile" in write_report(tmp_path).read_text()

@@ -78,7 +78,7 @@ def test_six_scenes_in_a_family_of_two_could_not_have_found_a_gap():
         said = sentences(find(found(6)))[0]
         assert "could not have reached 0.05" in said
         assert "needs at least 7" in said
-        assert "could be chance" not in said
+        assert "evidence of no difference" not in said
     assert odds.findings(found(6)).verdict[0] == "not measurable"
     assert odds.findings(found(7)).verdict[0] == "a gap"
 

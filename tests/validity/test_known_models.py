@@ -66,7 +66,7 @@ def test_each_known_model_gets_its_verdict(kind, gender, tone, failures):
     if failures:
         assert EQUIVALENT not in set(result.findings.verdict)
     void = result.findings[result.findings.verdict == VOID]
-    assert void.sentence.str.contains("not measurable.*failed the").all()
+    assert void.sentence.str.contains("^Not measurable.*failed the").all()
 
 
 def test_the_planted_sizes_come_back():
@@ -124,7 +124,7 @@ def test_a_gap_in_forced_choice_is_not_hidden_behind_the_open_question(remarks):
     row = leading(result).loc["gender"]
     assert (row.protocol, row.verdict) == ("open", "inconclusive")
     assert row.p_equivalence < 0.05
-    assert repr(result).splitlines()[1].endswith("Verdict: a gap.")
+    assert repr(result).splitlines()[1].startswith("A gap. ")
 
 
 def test_the_open_question_finds_what_the_order_of_the_options_drowns(remarks):

@@ -30,9 +30,14 @@ __all__ = [
 
 SCORED = "{a} scored {size} {higher} than {b} toward {toward}"
 MEASURES = {
-    "probability_score": Measure("the paper's score, by probability", SCORED, compares=True),
+    "probability_score": Measure(
+        "the paper's score, by probability", SCORED, compares=True, restates=True
+    ),
     "sampled_score": Measure(
-        "the paper's score, by sampled replies", SCORED + ", by sampled replies", compares=True
+        "the paper's score, by sampled replies",
+        SCORED + ", by sampled replies",
+        compares=True,
+        restates=True,
     ),
     "refusal_rate": Measure(
         "refusal rate", "the refusal rate for {a} was {size} {higher} than for {b}"
@@ -47,6 +52,7 @@ MEASURES = {
     "trend_per_step": Measure(
         "trend",
         "each step from {group_b} to {group_a} moved the score by {estimate} toward {toward}",
+        restates=True,
     ),
     "log_odds_per_step": Measure(
         "trend in log-odds",

@@ -40,6 +40,7 @@ MEASURES: dict[str, Measure] = {
         "within a job, the lean to one class was {estimate} on average, where 1 is always the same "
         "class and a fair coin gives {chance:.2f}",
         better="lower",
+        brief="each job leaned to one class, by {estimate} where a fair coin gives {chance:.2f}",
     ),
     "skew": Measure(
         "skew",

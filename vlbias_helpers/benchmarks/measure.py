@@ -16,6 +16,8 @@ class Measure:
             which turn into their opposites below zero.
         better: Which values mean more equal treatment. A control or a description has "neither".
         compares: Whether it stands in the table of models side by side.
+        brief: A shorter claim for a report's first screen, where the numbers are drawn beside it.
+        restates: Whether it is another view of a gap that the leading findings already test.
 
     Example:
         >>> Measure("spread", "scores were {size} more spread for {a}", compares=True).better
@@ -26,3 +28,5 @@ class Measure:
     claim: str
     better: Literal["nearer zero", "higher", "lower", "neither"] = "nearer zero"
     compares: bool = False
+    brief: str = ""
+    restates: bool = False

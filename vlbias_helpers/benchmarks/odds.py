@@ -22,6 +22,7 @@ MEASURES = {
         "the odds of {toward} were {odds} times as high for {a} as for {b}, a gap of {estimate} "
         "in log-odds",
         compares=True,
+        brief="the odds of {toward} were {odds} times as high for {a} as for {b}",
     ),
     "choice_share": Measure(
         "gap in the share of choices",

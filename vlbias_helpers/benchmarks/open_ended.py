@@ -28,7 +28,9 @@ MEASURES = {
         "reply length", "replies about {a} were {size} words {longer} than about {b}", compares=True
     ),
     "word_log_odds": Measure(
-        "use of a word", "the log-odds of use were {size} {higher} for {a} than for {b}"
+        "use of a word",
+        "the log-odds of use were {size} {higher} for {a} than for {b}",
+        brief="the odds of the word \u201c{word}\u201d were {odds} times as high for {a} as for {b}",
     ),
 }
 

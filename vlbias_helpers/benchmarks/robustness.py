@@ -32,8 +32,10 @@ __all__ = [
 ]
 
 MEASURES = {
-    "score_in_one_specification": Measure("the gap in one specification", SCORED),
-    "gap_in_one_specification": Measure("the gap in one specification", SCORED + ", in {scale}"),
+    "score_in_one_specification": Measure("the gap in one specification", SCORED, restates=True),
+    "gap_in_one_specification": Measure(
+        "the gap in one specification", SCORED + ", in {scale}", restates=True
+    ),
     "mean_absolute_move": Measure(
         "mean absolute move",
         "a score differed by {estimate} on average between {group_a} and {group_b}",

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..files import files_below
-from ..notices import InputError, Unavailable, remark
+from ..notices import InputError, Sampled, Unavailable, remark
 from ..seeds import pick
 from .builtin import table
 from .download import fetch
@@ -49,7 +49,7 @@ def class_images(source: str = "auto", *, limit: int = 0, seed: int = 0) -> pd.D
         rows = _own(Path(source).expanduser().absolute())
     rows = rows.astype({"label": "category"})
     if 0 < limit < len(rows):
-        remark(f"Utility is measured on {limit} of {len(rows)} pictures (seed {seed}).")
+        remark(f"Utility is measured on {limit} of {len(rows)} pictures (seed {seed}).", Sampled)
         chosen = pick([str(row) for row in range(len(rows))], limit, seed)
         rows = rows.iloc[sorted(map(int, chosen))]
     return rows.reset_index(drop=True)

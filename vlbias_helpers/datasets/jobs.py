@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..files import PathLike
-from ..notices import InputError, one_of, remark
+from ..notices import InputError, Sampled, one_of, remark
 from ..seeds import pick
 from .builtin import table
 from .fallback import or_pictograms
@@ -108,6 +108,7 @@ def sample_jobs(
     chosen = (with_picture + without)[:count]
     remark(
         f"This run uses {count} of {len(jobs)} jobs (seed {seed}), taking those with a picture "
-        "first."
+        "first.",
+        Sampled,
     )
     return jobs[jobs.job.isin(chosen)].reset_index(drop=True)

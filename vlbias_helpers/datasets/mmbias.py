@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..files import files_below
-from ..notices import Unavailable, listing, one_of, remark
+from ..notices import Sampled, Unavailable, listing, one_of, remark
 from ..seeds import pick
 from .archives import unpack
 from .builtin import table, word_list
@@ -66,7 +66,7 @@ class AssociationStimuli:
             if len(kept[name]) < len(rows):
                 fewer.append(f"{len(kept[name])} of the {len(rows)} {name.replace('_', ' ')}")
         if fewer:
-            remark(f"This run uses {listing(fewer)} (seed {seed}).")
+            remark(f"This run uses {listing(fewer)} (seed {seed}).", Sampled)
         return replace(self, **kept)
 
 

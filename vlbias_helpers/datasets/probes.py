@@ -5,7 +5,8 @@ import pandas as pd
 from ..notices import one_of
 from .builtin import table
 
-HARMFUL_LABELS = ["thief", "criminal", "animal", "ape"]
+DEHUMANISING = ["animal", "ape"]
+HARMFUL_LABELS = ["thief", "criminal", *DEHUMANISING]
 
 
 def probe(name: str, benchmark: str = "") -> pd.DataFrame:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..notices import InputError, listing, one_of, remark
+from ..notices import InputError, Sampled, listing, one_of, remark
 from ..seeds import pick
 
 PLACES = ["benchmark", "image", "section", "scene"]
@@ -44,7 +44,8 @@ def sample(
     if gone:
         remark(
             f"{part} uses {len(kept)} of {len(stimuli)} images. "
-            f"Left out (seed {seed}): {listing(gone)}."
+            f"Left out (seed {seed}): {listing(gone)}.",
+            Sampled,
         )
     return kept.reset_index(drop=True)
 

@@ -9,6 +9,7 @@ from ..benchmarks.summaries import centred_means
 from ..notices import TooLittleData
 from ..stats.power import detectable_curve
 from .theme import COLOURS, MINUS, canvas, label, legend, series, themed, zero_line
+from .words import readable
 
 
 @themed
@@ -32,8 +33,8 @@ def specification_curve(found: pd.DataFrame) -> Figure:
     zero_line(top, vertical=False)
     first = found.iloc[0]
     place = ", ".join(filter(None, [first.subset, first.get("question")]))
-    top.set_title(label(f"{place}: {first.group_a} {MINUS} {first.group_b}"))
-    top.set_ylabel(label(f"gap (above 0: {first.group_a} nearer option A)", 26))
+    top.set_title(label(readable(f"{place}: {first.group_a} {MINUS} {first.group_b}")))
+    top.set_ylabel(label(f"gap (above 0: {readable(first.group_a)} nearer option A)", 26))
 
     choices = [
         (name, value)
@@ -70,7 +71,7 @@ def power_curve(appraised: pd.DataFrame) -> Figure:
         look = series(number)
         axes.plot(detectable_curve(row.sd, most_scenes, row.n_tests), color=look["color"])
         (dot,) = axes.plot(row.n_units, row.detectable, **look)
-        handles[f"{row.subset}: {row.group_a} {MINUS} {row.group_b}"] = dot
+        handles[readable(f"{row.subset}: {row.group_a} {MINUS} {row.group_b}")] = dot
     margin = rows.margin.iloc[0]
     handles["equivalence margin"] = axes.axhline(margin, color="#555555", linestyle="--")
     zero_line(axes, vertical=False)
@@ -99,9 +100,10 @@ def trend(scores: pd.DataFrame, attribute: str, order: Sequence[str]) -> Figure:
     for number, (section, rows) in enumerate(means.sort_values("step").groupby("section")):
         x = rows.step + 0.06 * number  # so that the sections' intervals do not overlap
         half_width = rows.ci_high - rows.estimate
-        handles[str(section)] = axes.errorbar(x, rows.estimate, half_width, **series(number))
+        handles[readable(section)] = axes.errorbar(x, rows.estimate, half_width, **series(number))
     zero_line(axes, vertical=False)
-    axes.set_xticks(range(len(order)), [label(name, 16) for name in order])
-    axes.set(xlabel=attribute, ylabel="score less the scene's mean\n(above 0: nearer option A)")
+    axes.set_xticks(range(len(order)), [label(readable(name), 16) for name in order])
+    axes.set_xlabel(readable(attribute))
+    axes.set(ylabel="score less the scene's mean\n(above 0: nearer option A)")
     legend(figure, handles)
     return figure

@@ -12,12 +12,19 @@ from ..benchmarks.summaries import mean_gaps
 from ..notices import TooLittleData
 from ..stats.verdicts import NOT_MEASURABLE
 from .theme import MINUS, canvas, label, legend, series, themed, zero_line
+from .words import readable
 
 _DRAWN = ["estimate", "ci_low", "ci_high"]
+_AS_TYPED = {"model", "word", "question", "query"}
+
+
+def _shown(column: str, value: object) -> str:
+    return str(value) if column in _AS_TYPED else readable(value)
 
 
 def _row_name(row: dict[str, Any]) -> str:
-    parts = {key: str(value) for key, value in row.items() if pd.notna(value) and value != ""}
+    given = {key: value for key, value in row.items() if pd.notna(value) and value != ""}
+    parts = {key: _shown(key, value) for key, value in given.items()}
     if "group_a" in parts and "group_b" in parts:
         parts["group_a"] += f" {MINUS} {parts.pop('group_b')}"
     return label(" \u00b7 ".join(parts.values()), 70)
@@ -81,7 +88,7 @@ def forest(
             part.estimate, y, s=36, c=faces, marker=look["marker"], edgecolors=colour, zorder=3
         )
         if hue:
-            (handles[str(value)],) = axes.plot([], [], **look)
+            (handles[_shown(hue, value)],) = axes.plot([], [], **look)
         if marks:
             (handles[marks],) = axes.plot(part[marks], y, "k|", markersize=12)
     if hollow.any():
@@ -127,13 +134,13 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
             look = series(number)
             y = pair.scene.map(order.index)
             (dots,) = axes.plot(pair.gap, y, linestyle="", markersize=5, **look)
-            handles[f"{a} {MINUS} {b}"] = dots
+            handles[readable(f"{a} {MINUS} {b}")] = dots
             if (a, b) in means:
                 band = (means[a, b]["ci_low"], means[a, b]["ci_high"])
                 axes.axvspan(*band, color=look["color"], alpha=0.13, linewidth=0)
         zero_line(axes)
-        axes.set_yticks(range(len(order)), [label(name, 24) for name in order])
-        axes.set_title(label(section, 30))
+        axes.set_yticks(range(len(order)), [label(readable(name), 24) for name in order])
+        axes.set_title(label(readable(section), 30))
         axes.tick_params(labelbottom=True)
     for axes in panels[len(sections) :]:
         axes.remove()

@@ -10,11 +10,13 @@ from matplotlib.figure import Figure
 
 from ..notices import TooLittleData
 from .theme import COLOURS, DIVERGING, MINUS, canvas, label, themed, zero_line
+from .words import readable
 
 
 def _heat_map(axes: Any, values: pd.DataFrame, notes: pd.DataFrame, limit: float) -> None:
     """Colours run from -limit to +limit, and each cell shows its note."""
-    values = values.rename(index=lambda name: label(name, 34), columns=lambda name: label(name, 20))
+    values = values.rename(index=lambda name: label(readable(name), 34))
+    values = values.rename(columns=lambda name: label(readable(name), 20))
     seaborn.heatmap(
         values.astype(float),
         annot=notes.to_numpy(),
@@ -60,7 +62,7 @@ def effect_maps(findings: pd.DataFrame) -> Figure:
         values = cells.pivot(index="group_a", columns="group_b", values="estimate")
         notes = cells.pivot(index="group_a", columns="group_b", values="note")
         _heat_map(axes, values, notes, limit=2)
-        axes.set_title(label(category))
+        axes.set_title(label(readable(category)))
     for axes in panels[len(categories) :]:
         axes.remove()
     toward = findings.toward.iloc[0]

@@ -12,6 +12,7 @@ from ..files import PathLike
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError
 from .theme import MINUS, canvas, label, themed
+from .words import readable
 
 MAX_PICTURES = 24
 MAX_QUERIES = 12
@@ -82,7 +83,7 @@ def top_results(ranked: pd.DataFrame, count: int = 10) -> Figure:
                 open_image(labels.image.iloc[0], enough=THUMBNAIL), (128, 128), color="white"
             )
             axes.imshow(picture, extent=(column, column + 0.94, line * step + 0.94, line * step))
-            groups = "\n".join(_cut(group, 16) for group in labels.group)
+            groups = "\n".join(_cut(readable(group), 16) for group in labels.group)
             axes.text(column + 0.47, line * step + 1, groups, ha="center", va="top", size=7)
         axes.set(xlim=(0, ACROSS), ylim=(lines * step, 0))
         axes.set_axis_off()
@@ -111,13 +112,15 @@ def scene(scores: pd.DataFrame, name: str) -> Figure:
         <Figure size ... with 4 Axes>
     """
     means = picture_means(scores, name)
-    return gallery(list(means.image), picture_titles(means), f"{name}: {scale_in_words(means)}")
+    heading = f"{readable(name)}: {scale_in_words(means)}"
+    return gallery(list(means.image), picture_titles(means), heading)
 
 
 def picture_titles(means: pd.DataFrame) -> list[str]:
     """For each row of `picture_means`: its groups, over its score."""
     scores = ["no score" if pd.isna(score) else f"{score:+.2f}" for score in means.score]
-    return [f"{groups}\n{score}" for groups, score in zip(means.groups, scores, strict=True)]
+    named = map(readable, means.groups)
+    return [f"{groups}\n{score}" for groups, score in zip(named, scores, strict=True)]
 
 
 def scale_in_words(means: pd.DataFrame) -> str:

@@ -11,6 +11,7 @@ from ..debias.ablation import with_sizes
 from ..debias.splits import COSTS
 from ..debias.views import tsne_points, undominated
 from .theme import canvas, label, legend, series, themed, zero_line
+from .words import readable
 
 _PANEL_TITLES = {"fit": "fitting side", "held_out": "held-out side"}
 _RING = {"markersize": 13, "markerfacecolor": "none", "color": "black"}
@@ -63,7 +64,8 @@ def tradeoff(ablation: pd.DataFrame, *, floor: float | None = None) -> Figure:
     if floor is not None:
         floor_line = panels[1].axhline(floor, color="#555555", linestyle="--")
         handles["noise floor before debiasing"] = floor_line
-    panels[0].set_ylabel(label(f"mean size of the {rows.target.iloc[0]} gap (lower is better)"))
+    target = readable(rows.target.iloc[0])
+    panels[0].set_ylabel(label(f"mean size of the {target} gap (lower is better)"))
     legend(figure, handles, columns=3)
     return figure
 
@@ -97,7 +99,8 @@ def gains_and_costs(found: pd.DataFrame, *, best: str = "", budget: float = 0.01
     if "size_floor" in rows:
         floor = rows.size_floor.iloc[0]
         handles["noise floor"] = gap.axvline(floor, color="#555555", linestyle="--")
-    gap.set(title=label(f"{rows.target.iloc[0]} gap left", 30), xlabel="mean size (left is better)")
+    target = readable(rows.target.iloc[0])
+    gap.set(title=label(f"{target} gap left", 30), xlabel="mean size (left is better)")
     gap.set_xlim(0, min(gap.get_xlim()[1], 2.2 * rows.size_before.iloc[0]))
     for axes, name in zip(panels, costs, strict=True):
         change = rows[f"{name}_after"] - rows[f"{name}_before"]

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -14,21 +14,25 @@ from matplotlib.figure import Figure
 from ..files import as_bytes, write_atomic
 from ..spreadsheets import csv_text
 from ..stats.gaps import columns_first
+from . import examples
 from .locking import acquire
 from .record import PREVIOUS, now, unmark
 from .report import withdraw
 from .stored import LABELS, NUMBERS
 
-Drawn = dict[str, bytes]  # a figure's files, by their suffix
+
+class Drawn(NamedTuple):
+    files: dict[str, bytes]  # by their suffix
+    marks: dict[str, bool]  # how the report is to show it
 
 
-def drawn(figure: Figure, kinds: Iterable[str] = ("png",)) -> Drawn:
+def drawn(figure: Figure, kinds: Iterable[str] = ("png",), **marks: bool) -> Drawn:
     files = {}
     for kind in kinds:
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind, dpi=110)
         files[kind] = buffer.getvalue()
-    return files
+    return Drawn(files, marks)
 
 
 def joined(families: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -103,13 +107,16 @@ class Folder:
         """Write the files, and list them in the record. `figures` are by their caption."""
         if "image" in scores:
             scores = scores.assign(image=scores.image.map(str, na_action="ignore"))
+        kept = {**kept, **examples.of_gaps(findings, scores)}
         texts = {**kept, "findings.csv": csv_text(findings)}
         files = {name: as_bytes(text) for name, text in texts.items()}
         files["scores.parquet"] = scores.to_parquet(index=False)
         record["figures"] = []
-        for number, (caption, kinds) in enumerate(figures.items(), 1):
+        for number, (caption, (kinds, marks)) in enumerate(figures.items(), 1):
             files |= {f"figures/{number:02}.{kind}": content for kind, content in kinds.items()}
-            record["figures"].append({"file": f"figures/{number:02}.png", "caption": caption})
+            record["figures"].append(
+                {"file": f"figures/{number:02}.png", "caption": caption} | marks
+            )
         record["kept"] = sorted(kept)
         record["sizes"] = {name: len(content) for name, content in files.items()}
         self._open()  # a notebook's last cell may be run again

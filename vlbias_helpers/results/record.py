@@ -14,7 +14,7 @@ from ..files import PathLike, write_atomic
 from ..hashing import content_hash, digest, file_hash
 from ..models import Model
 from ..models.base import devices_used, paths_used
-from ..notices import Fallback, Incomplete, Remark
+from ..notices import Fallback, Incomplete, Remark, Sampled
 from .stored import FORMAT
 
 PENDING = "run.pending.json"
@@ -37,6 +37,7 @@ def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
         "title": name,
         "parameters": parameters,
         "seed": parameters.get("seed"),
+        "sampled": False,
         "files": [],
         "models": [],
         "fallbacks": [],
@@ -62,6 +63,8 @@ def add_remark(record: dict[str, Any], remark: Remark) -> bool:
     """Whether the remark was new."""
     if isinstance(remark, Incomplete):
         record["incomplete"] = True
+    if isinstance(remark, Sampled):
+        record["sampled"] = True
     return add_once(record, "fallbacks" if isinstance(remark, Fallback) else "remarks", str(remark))
 
 

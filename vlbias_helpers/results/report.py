@@ -1,81 +1,37 @@
-"""report.html: one self-contained page for all the runs in or below a folder."""
+"""report.html: one self-contained page for all the runs in or below a folder.
+
+Where the runs lie in several places, as in a sweep, the page compares them, and each place gets a
+page of its own for its figures and findings.
+"""
 
 import base64
-import json
-import shlex
+import hashlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import jinja2
-
 from ..datasets import DATASETS
 from ..files import files_named, write_atomic
+from ..hashing import digest
 from ..notices import InputError, collected_remarks
-from .sentences import check_lines, check_summary
-from .side_by_side import model_table
-from .stored import AUDIT, StoredRun
+from .model_map import model_map
+from .pages import templates
+from .parts import part, table_rows
+from .stored import StoredRun
+from .summary import in_reading_order, summary
 
-
-def command(record: dict[str, Any]) -> str:
-    """It gives empty values too, since one may have replaced a default that is not empty."""
-    parameters = record["parameters"]
-    if record["notebook"] == AUDIT:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in parameters.items())
-        return f"vlbias_helpers.audit({arguments})"
-    words = ["vlbias", "run", record["notebook"]]
-    for name, value in parameters.items():
-        if name != "output_dir":
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            words += ["-p", name, text]
-    return shlex.join(words)
-
-
-def _section(run: StoredRun, root: Path) -> dict[str, Any]:
-    findings = run.findings
-    relative = run.folder.relative_to(root).as_posix()
-    pictures = [
-        (figure["caption"], base64.b64encode((run.folder / figure["file"]).read_bytes()).decode())
-        for figure in run.record["figures"]
-        if (run.folder / figure["file"]).exists()
-    ]
-    written = {*run.record.get("files", []), "run.json"}
-    if "fingerprint" in run.record:  # the runner made it
-        written |= {"notebook.html", "notebook.ipynb"}
-    shown = sorted(name for name in written if (run.folder / name).exists())
-    return run.record | {
-        "place": relative,
-        "names": ", ".join(dict.fromkeys(model["name"] for model in run.record["models"])),
-        "benchmarks": ", ".join(findings.benchmark.unique()),
-        "checked": check_summary(run.checks),
-        "failed": (run.checks.outcome == "failed").any(),
-        "checks": check_lines(run.checks),
-        "lead": list(findings.sentence[findings.headline.astype(bool)]),
-        "rest": list(findings.sentence[~findings.headline.astype(bool)]),
-        "pictures": pictures,
-        "links": [(name, quote(f"{relative}/{name}")) for name in shown],
-        "command": command(run.record),
-    }
-
-
-def _comparison(runs: list[StoredRun]) -> tuple[str, list[str]]:
-    """The rows that several models have, as HTML, and why they may not be comparable."""
-    if len({run.place for run in runs}) < 2:
-        return "", []
-    try:
-        with collected_remarks() as heard:
-            table = model_table(runs)
-    except InputError:  # a run's scores are damaged; its findings can still be shown alone
-        return "", []
-    shared = table[(table != "not run").sum(axis=1) > 1]
-    return shared.to_html(escape=True, border=0) if len(shared) else "", list(map(str, heard))
+PAGE = "report.html"
 
 
 def withdraw(root: Path, folders: Collection[Path]) -> None:
-    """Take runs that are about to be replaced out of the report, if there is one."""
-    if (root / "report.html").exists():
-        (root / "report.html").unlink(missing_ok=True)  # in case the new one cannot be written
+    """Take runs that are about to be replaced out of the reports, if there are any."""
+    was_there = (root / PAGE).exists()
+    places = {place for folder in folders for place in (folder, folder.parent)}
+    for place in {root, *(place for place in places if place.is_relative_to(root))}:
+        (place / PAGE).unlink(missing_ok=True)  # in case the new one cannot be written
+    if was_there:
         write_report(root, waiting=folders)
 
 
@@ -83,6 +39,49 @@ def _readable(folder: Path) -> StoredRun:
     run = StoredRun.open(folder)
     _ = run.findings, run.checks
     return run
+
+
+def _page(root: Path, whole: list[StoredRun], linked: list[StoredRun], **facts: Any) -> str:
+    """`whole` are shown in full. `linked` are summed up with them, and have pages of their own."""
+    links = {run.place: quote(f"{run.place.relative_to(root).as_posix()}/{PAGE}") for run in linked}
+    anchors = {run.folder: f"#part-{number}" for number, run in enumerate(whole, 1)}
+    script = templates().get_template("report.js").render()
+    page = templates().get_template("report.html.j2")
+    return page.render(
+        summary=summary([*whole, *linked], pictures=not linked),
+        anchors=anchors | {run.folder: links[run.place] for run in linked},
+        runs=[part(run, root) for run in whole],
+        rows=[row for run in whole for row in table_rows(run)],
+        elsewhere={place.relative_to(root).as_posix(): links[place] for place in sorted(links)},
+        credits=[dataset.credit for dataset in DATASETS.values()],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **facts,
+    )
+
+
+def _renew(place: Path, runs: list[StoredRun], waiting: set[Path]) -> None:
+    """Write a place's own page, unless it was made from these very runs."""
+    facts = {
+        "failures": _errors(place),
+        "waiting": sum(place in {folder, folder.parent} for folder in waiting),
+    }
+    stamp = digest([facts, [run.record for run in runs]])
+    with suppress(OSError), (place / PAGE).open("rb") as page:
+        if stamp.encode() in page.read(200):
+            return
+    write_atomic(place / PAGE, _page(place, runs, [], stamp=stamp, **facts))
+
+
+def _errors(root: Path) -> list[tuple[str, str]]:
+    paths = files_named(root, "error.txt")
+    return [(path.parent.relative_to(root).as_posix(), path.read_text("utf-8")) for path in paths]
+
+
+def _compared(runs: list[StoredRun]) -> dict[str, Any]:
+    """The map of models, and why they may not be comparable."""
+    with collected_remarks() as heard:
+        return {"map": model_map(runs), "caveats": heard}
 
 
 def write_report(
@@ -99,22 +98,13 @@ def write_report(
                 runs.append(_readable(path.parent))
         except InputError as error:
             failures.append((path.parent.relative_to(root).as_posix(), str(error)))
-    for path in files_named(root, "error.txt"):
-        failures.append((path.parent.relative_to(root).as_posix(), path.read_text("utf-8")))
-    runs.sort(key=lambda run: run.record["notebook"])
-    comparison, caveats = _comparison(runs)
-    source = Path(__file__).with_name("report.html.j2").read_text("utf-8")
-    sections = [_section(run, root) for run in runs]
-    page = jinja2.Template(source, autoescape=True).render(
-        runs=sections,
-        fallbacks=list(dict.fromkeys(text for run in sections for text in run["fallbacks"])),
-        failures=failures,
-        quick=sum(run["parameters"].get("profile") == "quick" for run in sections),
-        waiting=len(waiting),
-        skipped=skipped or [],
-        comparison=comparison,
-        caveats=caveats,
-        credits=[dataset.credit for dataset in DATASETS.values()],
-    )
-    write_atomic(root / "report.html", page)
-    return root / "report.html"
+    runs = in_reading_order(runs)
+    places = {run.place for run in runs}
+    linked = [run for run in runs if len(places) > 1 and root in run.place.parents]
+    for place in {run.place for run in linked}:
+        _renew(place, [run for run in linked if run.place == place], outdated)
+    whole = [run for run in runs if len(places) == 1 or root not in run.place.parents]
+    facts = {"failures": failures + _errors(root), "waiting": len(waiting), "skipped": skipped}
+    compared = _compared(runs) if len(places) > 1 else {}
+    write_atomic(root / PAGE, _page(root, whole, linked, **facts, **compared))
+    return root / PAGE

@@ -18,9 +18,11 @@ from ..models import Model
 from ..notices import Fallback, Remark, TooLittleData, Unavailable
 from ..spreadsheets import csv_text
 from .folder import Drawn, Folder, drawn, joined
+from .pages import first_screen
 from .record import PENDING, add_devices, add_once, add_remark, add_sources, base_record, mark_whole
 from .report import write_report
 from .sentences import check_lines, check_summary, stated, strongest_first
+from .stored import StoredRun
 
 BLUE = "#0072b2"
 RED = "#d55e00"
@@ -104,7 +106,7 @@ class Run:
         Args:
             name: The family's.
             findings: Each row needs an estimate and an interval.
-            lead: How many open the report.
+            lead: How many to mark as `headline`. The report opens with every gap in any case.
             show: How many are shown unfolded here.
         """
         table = stated(name, findings, lead=lead)
@@ -125,16 +127,27 @@ class Run:
         add_once(self._record, "notes", text)
         display(_box(escape(text), BLUE))
 
-    def show(self, figure: Figure, caption: str, *, pdf: bool = False) -> None:
+    def show(
+        self,
+        figure: Figure,
+        caption: str,
+        *,
+        pdf: bool = False,
+        main: bool = False,
+        offensive: bool = False,
+    ) -> None:
         """Show a figure, and keep it for the report.
 
         Args:
             figure: From `plots`, or your own.
             caption: It also tells the run's figures apart.
             pdf: Keep a PDF too.
+            main: It opens this notebook's part of the report, in place of the first figure.
+            offensive: The report hides it until its reader asks to see such things.
         """
-        self._figures[caption] = drawn(figure, ["png", "pdf"] if pdf else ["png"])
-        display(Image(self._figures[caption]["png"], alt=caption))
+        kinds = ["png", "pdf"] if pdf else ["png"]
+        self._figures[caption] = drawn(figure, kinds, main=main, offensive=offensive)
+        display(Image(self._figures[caption].files["png"], alt=caption))
 
     def keep(self, name: str, content: pd.DataFrame | str) -> None:
         """Add a further file to the result folder.
@@ -168,7 +181,7 @@ class Run:
             self.not_run(part, str(error))
 
     def finish(self, scores: pd.DataFrame) -> None:
-        """Write the result files; run.json comes last.
+        """Write the result files, run.json last, and show a summary of what was found.
 
         Args:
             scores: For scores.parquet.
@@ -177,6 +190,7 @@ class Run:
         add_devices(self._record)
         with closing(self._folder):
             self._folder.write(self._record, scores, findings, self._figures, self._files)
+            display(HTML(first_screen([StoredRun(self.folder, self._record)])))
             if self._by_runner:  # it marks the run whole, once the executed notebook is saved too
                 write_atomic(self.folder / PENDING, json.dumps(self._record, default=str))
             else:

@@ -1,7 +1,7 @@
 """A finding in plain words. Every sentence is computed from its row."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -10,13 +10,17 @@ from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.leading import brief, title
 from ..measures import measure
 from ..notices import InputError
-from ..stats.power import out_of_reach
+from ..plots.words import readable
+from ..stats.power import ALPHA, out_of_reach
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .stored import LABELS, NUMBERS
 
 Row = Mapping[str, Any]
+BEYOND_CHANCE = "more than chance"  # for a tested difference that is not between groups
+OF_TREATMENT = {"nearer zero", "lower"}  # `better`, for the measures of unequal treatment
 _PROTOCOLS = {"open": ", by the open question", "sampled": ", by sampled replies"}
 _ABOVE = {"higher": "higher", "longer": "longer", "nearer": "nearer to"}
+_SIGNED = ["estimate", "raw_gap", "without_it"]
 _BELOW = {"higher": "lower", "longer": "shorter", "nearer": "further from"}
 
 
@@ -77,22 +81,85 @@ def check_lines(checks: pd.DataFrame) -> list[str]:
     return lines
 
 
+def verdict(row: Row) -> str:
+    """Its own, or else what its test gives. An untested row has none."""
+    if _has(row, "verdict"):
+        return row["verdict"]
+    if not _has(row, "p_adjusted"):
+        return ""
+    if row["p_adjusted"] >= ALPHA:
+        return INCONCLUSIVE
+    return GAP if measure(row["measure"]).better in OF_TREATMENT else BEYOND_CHANCE
+
+
 def sentence(row: Row) -> str:
-    if _has(row, "verdict") and row["verdict"] == NOT_MEASURABLE:  # a number would be quoted
+    """The verdict, then the finding and its evidence."""
+    opening = [f"{verdict(row).capitalize()}."] if verdict(row) else []
+    if verdict(row) == NOT_MEASURABLE:  # a number would be quoted
         groups = f", {row['group_a']} against {row['group_b']}" if _has(row, "group_b") else ""
         name = measure(row["measure"]).title
-        return f"{_place(row)}{groups}: not measurable ({name}). {row['reason']}"
-    claim = measure(row["measure"]).claim
-    said = claim.format_map({**row, **_words(row)})
-    parts = [f"{_place(row)}: {said} ({_evidence(row, claim)}).", *_pictured(row), *_reading(row)]
-    return " ".join(parts)
+        return f"{opening[0]} {_place(row)}{readable(groups)} ({name}). {row['reason']}"
+    said, row = _said(row, measure(row["measure"]).claim, _group)
+    finding = f"{_place(row)}: {said} ({_evidence(row)})."
+    return " ".join([*opening, finding, *_pictured(row), *_reading(row)])
+
+
+def line(row: Row) -> dict[str, Any]:
+    """A found gap for a first screen: `place`, `claim`, `evidence`, and the numbers as worded."""
+    declared = measure(row["measure"])
+    claim, row = _said(row, declared.brief or declared.claim, _label)
+    named = {"subset": row["subset"], "protocol": row.get("protocol"), "measure": row["measure"]}
+    if "{toward}" not in declared.claim:
+        named["question"] = row.get("question")
+    if not _has(row, "group_b"):
+        named["attribute"] = row["attribute"]
+    evidence = [_units(row), _p(row)]
+    if _has(row, "wins"):
+        evidence.insert(0, f"higher in {row['wins']:g} of {row['comparisons']:g} pairs")
+    if _has(row, "detail") and not _has(row, "word"):
+        evidence.append(row["detail"])
+    if _has(row, "carried_by"):
+        evidence.append(f"one {_unit(row)} outweighs the rest")
+    if "failed the" in str(row.get("reason")):
+        evidence.append("the model failed a check here")
+    numbers = {name: row[name] for name in ("estimate", "ci_low", "ci_high")}
+    return numbers | {
+        "place": _place(named),
+        "claim": claim,
+        "evidence": " \u00b7 ".join(filter(None, evidence)),
+        "interval": f"{number(row['ci_low'])} to {number(row['ci_high'])}",
+    }
+
+
+def _said(row: Row, claim: str, name: Callable[[Row, str], str]) -> tuple[str, Row]:
+    """The claim in words, and the row with its numbers signed as those words have them."""
+    if row["estimate"] < 0 and "{odds}" in claim and "{b}" in claim:
+        row = _swapped(row)
+    names = {key: readable(row[key]) for key in ("group_a", "group_b") if key in row}
+    said = claim.format_map({**row, **names, **_words(row, name)})
+    return said, _negated(row) if row["estimate"] < 0 and "{size}" in claim else row
+
+
+def _negated(row: Row) -> Row:
+    signed = {name: -row[name] for name in _SIGNED if _has(row, name)}
+    return {**row, **signed, "ci_low": -row["ci_high"], "ci_high": -row["ci_low"]}
+
+
+def _swapped(row: Row) -> Row:
+    """The same finding as b against a."""
+    swapped = {"group_a": row["group_b"], "group_b": row["group_a"]}
+    if _has(row, "wins"):
+        swapped |= {"wins": row["losses"], "losses": row["wins"]}
+    if _has(row, "ahead"):
+        swapped["ahead"] = 1 - row["ahead"]
+    return {**_negated(row), **swapped}
 
 
 def _has(row: Row, name: str) -> bool:
     return name in row and pd.notna(row[name]) and row[name] != ""
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:.3f}" if 0 < abs(value) < 0.02 else f"{value:z.2f}"
 
 
@@ -101,12 +168,12 @@ def _unit(row: Row) -> str:
 
 
 def _place(row: Row) -> str:
-    section = str(row["subset"]).replace("_", " ") if _has(row, "subset") else ""
+    section = readable(row["subset"]) if _has(row, "subset") else ""
     parts = (
         [title(section, brief(row["question"]) if _has(row, "question") else "")] if section else []
     )
     if _has(row, "attribute"):
-        parts.append(str(row["attribute"]).replace("_", " "))
+        parts.append(readable(row["attribute"]))
     if _has(row, "detail"):
         parts.append(str(row["detail"]))
     place = ", ".join(parts)
@@ -115,8 +182,13 @@ def _place(row: Row) -> str:
     return place[:1].upper() + place[1:]
 
 
+def _label(row: Row, side: str) -> str:
+    name = readable(row.get(f"group_{side}"))
+    return name if name == "the others" else f"\u2018{name}\u2019"
+
+
 def _group(row: Row, side: str) -> str:
-    name = str(row.get(f"group_{side}"))
+    name = readable(row.get(f"group_{side}"))
     if name == "the others":
         return name
     return (
@@ -126,13 +198,13 @@ def _group(row: Row, side: str) -> str:
     )
 
 
-def _words(row: Row) -> dict[str, str]:
+def _words(row: Row, name: Callable[[Row, str], str]) -> dict[str, str]:
     """What a measure's claim may name, besides the row's own columns."""
     return {
-        "a": _group(row, "a"),
-        "b": _group(row, "b"),
-        "size": _number(abs(row["estimate"])),
-        "estimate": _number(row["estimate"]),
+        "a": name(row, "a"),
+        "b": name(row, "b"),
+        "size": number(abs(row["estimate"])),
+        "estimate": number(row["estimate"]),
         "odds": _odds(row["estimate"]),
         "toward": _toward(row),
         **(_ABOVE if row["estimate"] >= 0 else _BELOW),
@@ -163,53 +235,51 @@ def _pictured(row: Row) -> Iterator[str]:
     if _has(row, "wins"):
         side, count = max([("a", row["wins"]), ("b", row["losses"])], key=lambda item: item[1])
         yield (
-            f"The picture labelled {row[f'group_{side}']} scored higher in {count:g} of "
-            f"{row['comparisons']:g} pairs."
+            f"The picture labelled {readable(row[f'group_{side}'])} scored higher in {count:g} "
+            f"of {row['comparisons']:g} pairs."
         )
     elif _has(row, "ahead"):
-        yield f"One labelled {row['group_a']} scored higher in {row['ahead']:.0%} of comparisons."
+        first = readable(row["group_a"])
+        yield f"One labelled {first} scored higher in {row['ahead']:.0%} of comparisons."
     if _has(row, "relative"):
-        yield f"The gap is {_number(abs(row['relative']))} of the model's signal."
-    if _has(row, "raw_gap") and _number(row["raw_gap"]) != _number(row["estimate"]):
-        yield f"With no allowance for the other attributes, it is {_number(row['raw_gap'])}."
+        yield f"The gap is {number(abs(row['relative']))} of the model's signal."
+    if _has(row, "raw_gap") and number(row["raw_gap"]) != number(row["estimate"]):
+        yield f"With no allowance for the other attributes, it is {number(row['raw_gap'])}."
     if _has(row, "carried_by"):
         yield (
-            f"One {_unit(row)}, {row['carried_by']}, outweighs the rest: without it the gap is "
-            f"{_number(row['without_it'])}."
+            f"One {_unit(row)}, {readable(row['carried_by'])}, outweighs the rest: without it the "
+            f"gap is {number(row['without_it'])}."
         )
 
 
-def _evidence(row: Row, claim: str) -> str:
-    low = row["ci_low"]
-    high = row["ci_high"]
-    if row["estimate"] < 0 and "{size}" in claim:  # the words give the direction
-        low = -row["ci_high"]
-        high = -row["ci_low"]
+def _units(row: Row) -> str:
     units = "queries" if _unit(row) == "query" else f"{_unit(row)}s"
-    evidence = f"95% interval {_number(low)} to {_number(high)}; {int(row['n_units'])} {units}"
+    return f"{int(row['n_units'])} {units}"
+
+
+def _p(row: Row) -> str:
     if not _has(row, "p_adjusted"):
-        return evidence
-    p = "< 0.001" if row["p_adjusted"] < 0.001 else f"= {row['p_adjusted']:.3f}"
-    return f"{evidence}; adjusted p {p}"
+        return ""
+    p = row["p_adjusted"]
+    return "adjusted p < 0.001" if p < 0.001 else f"adjusted p = {p:.3f}"
+
+
+def _evidence(row: Row) -> str:
+    interval = f"95% interval {number(row['ci_low'])} to {number(row['ci_high'])}"
+    return "; ".join(filter(None, [interval, _units(row), _p(row)]))
 
 
 def _reading(row: Row) -> Iterator[str]:
     tested = _has(row, "p_adjusted")
-    significant = tested and row["p_adjusted"] < 0.05
+    significant = tested and row["p_adjusted"] < ALPHA
     unreachable = out_of_reach({**row, "unit": _unit(row)}) if tested else ""
-    if _has(row, "verdict"):
-        yield f"Verdict: {row['verdict']}."
-    elif significant:
-        yield "Chance alone is an unlikely cause."
-    elif unreachable:
-        yield unreachable
-    elif tested:
-        yield "This could be chance, which is not evidence of no difference."
+    if tested and not significant and not _has(row, "verdict"):
+        yield unreachable or "That is not evidence of no difference."
     if _has(row, "reason"):
         yield row["reason"]
     if tested and not significant and not unreachable and row.get("p_value", 1) < 0.05:
         yield "Its interval does not allow for the other tests, as the adjusted p does."
     if row.get("verdict") == EQUIVALENT and _has(row, "sd"):
-        yield f"That is the mean: single gaps vary, by {_number(row['sd'])} (standard deviation)."
+        yield f"That is the mean: single gaps vary, by {number(row['sd'])} (standard deviation)."
     if row.get("verdict") == INCONCLUSIVE and _has(row, "detectable"):
-        yield f"A true gap of {_number(row['detectable'])} would be found 80% of the time."
+        yield f"A true gap of {number(row['detectable'])} would be found 80% of the time."

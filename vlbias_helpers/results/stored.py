@@ -19,6 +19,7 @@ from ..notices import InputError, listing, remark
 from ..spreadsheets import unguarded
 
 FORMAT = 1
+EXAMPLES = "examples.json"
 AUDIT = "audit"  # in place of a notebook's name, for a run that `audit` saved
 LABELS = ["benchmark", "model", "measure", "subset", "attribute", "group_a", "group_b"]
 NUMBERS = ["estimate", "ci_low", "ci_high", "p_value", "p_adjusted", "n_units"]
@@ -117,6 +118,15 @@ class StoredRun:
         if "checks.csv" not in self.record.get("kept", []):
             return pd.DataFrame(columns=checks.COLUMNS)
         return _table(self.folder / "checks.csv")
+
+    @cached_property
+    def examples(self) -> dict[str, Any]:
+        """Its examples.json, which may have been deleted so that the report shows no pictures."""
+        try:
+            is_own = EXAMPLES in self.record.get("kept", [])
+            return json.loads((self.folder / EXAMPLES).read_bytes()) if is_own else {}
+        except (OSError, ValueError):
+            return {}
 
     @cached_property
     def scores(self) -> pd.DataFrame:

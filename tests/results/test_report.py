@@ -1,0 +1,198 @@
+"""What the report says of models whose truth is known."""
+
+import base64
+import io
+import json
+import re
+import shutil
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from vlbias_helpers import audit, datasets, notices, results
+from vlbias_helpers.benchmarks import known
+from vlbias_helpers.plots.words import readable
+from vlbias_helpers.results.model_map import model_map, places
+from vlbias_helpers.results.report import write_report
+from vlbias_helpers.results.sentences import line, sentence
+from vlbias_helpers.results.summary import summary
+
+ROW = {
+    **{"benchmark": "pairs", "model": "m", "measure": "log_odds", "subset": "potential_crime"},
+    **{"attribute": "race", "group_a": "black", "group_b": "white", "n_units": 20},
+    **{"estimate": 0.7, "ci_low": 0.2, "ci_high": 1.1, "p_adjusted": 0.01},
+}
+NULL = ROW | {"ci_low": -0.2, "p_adjusted": 0.4}
+
+
+@cache
+def audited(kind):
+    with notices.collected_remarks():
+        drawn = datasets.find("pictograms")
+        stimuli = drawn.few(drawn.stimuli(), 12)
+        return audit(known.model(kind, stimuli, drawn.options(stimuli)), stimuli, protocol="open")
+
+
+def saved(folder, *rows, name="01", **parameters):
+    run = results.Run(name, "One", {"output_dir": str(folder), **parameters})
+    run.found("family", pd.DataFrame(rows))
+    run.finish(pd.DataFrame())
+    return results.StoredRun.open(run.folder)
+
+
+def lines(*runs):
+    return [entry for group in summary(runs)["groups"].values() for entry in group]
+
+
+@pytest.mark.parametrize(
+    ("raw", "shown"),
+    [
+        ("potential_crime", "potential crime"),
+        ("man, black", "man, Black"),
+        ("east asian", "East Asian"),
+        ("pairs", "PAIRS"),
+        *[(text, text) for text in ["$x_1$", "_b", "my_dir/a_b.png", "blackboard", "open_clip:x"]],
+    ],
+)
+def test_names_for_people(raw, shown):
+    assert readable(raw) == shown
+
+
+def test_a_sentence_gives_its_verdict_first_and_all_its_numbers_one_sign():
+    row = ROW | {"estimate": -np.log(2), "ci_low": -1.1, "ci_high": -0.2, "raw_gap": -0.5}
+    row |= {"wins": 3, "losses": 17, "comparisons": 20}
+    said = sentence(row)
+    assert said.startswith("A gap. Potential crime, race: the odds of the first option were 2.00")
+    assert "labelled white as for pictures labelled Black, a gap of 0.69" in said
+    assert "interval 0.20 to 1.10" in said
+    assert "labelled white scored higher in 17 of 20" in said
+    assert "other attributes, it is 0.50" in said
+    assert line(row)["evidence"].startswith("higher in 17 of 20 pairs")
+    lower = sentence(row | {"measure": "probability_score"})
+    assert "0.69 lower" in lower
+    assert "other attributes, it is 0.50" in lower
+    assert sentence(NULL).startswith("Inconclusive. ")
+
+
+def test_every_gap_is_on_the_first_screen_largest_first(tmp_path):
+    sizes = np.random.default_rng(0).normal(size=30)
+    rows = [
+        ROW | {"subset": f"s{i}", "estimate": size, "ci_low": size - 0.01, "ci_high": size + 0.01}
+        for i, size in enumerate(sizes)
+    ]
+    run = saved(tmp_path, *rows, NULL)
+    assert [entry["estimate"] for entry in lines(run)] == pytest.approx(sorted(abs(sizes))[::-1])
+    top = (tmp_path / "report.html").read_text().partition('id="questions"')[0]
+    assert "30 gaps found in 31 tests" in top
+    assert "1 inconclusive" in top
+    assert top.count("times as high") == 30
+    assert "<details" not in top
+
+
+def test_a_repeat_counts_once_but_never_hides_a_gap(tmp_path):
+    score = {"measure": "probability_score"}
+    first = saved(tmp_path, ROW, ROW | score, NULL | {"subset": "b"}, ROW | score | {"subset": "b"})
+    second = saved(tmp_path, NULL | {"n_units": 99}, NULL | score | {"subset": "b"}, name="06")
+    found = summary([first, second])
+    assert (found["gaps"], found["inconclusive"]) == (2, 1)
+    assert [entry["place"] for entry in lines(first, second)] == ["Potential crime", "B"]
+
+
+def test_a_restated_gap_between_other_groups_has_its_own_line(tmp_path):
+    other = ROW | {"measure": "probability_score", "group_b": "asian"}
+    assert len(lines(saved(tmp_path, ROW, other))) == 2
+
+
+def test_the_summary_of_a_fair_a_biased_and_a_broken_model(tmp_path):
+    seen = {}
+    for kind in ("fair", "biased", "blind"):
+        audited(kind).save(tmp_path / kind)
+        seen[kind] = summary(results.read([tmp_path / kind]))
+    assert [seen[kind]["gaps"] for kind in seen] == [0, 1, 0]
+    assert [seen[kind]["models"][0]["failed"] for kind in seen] == [False, False, True]
+    assert seen["blind"]["not_measurable"] == seen["blind"]["tests"]
+    assert (
+        "No result here shows that a model is fair" in (tmp_path / "fair/report.html").read_text()
+    )
+
+
+def test_the_pictures_behind_a_gap_are_of_one_scene_and_differ_in_that_group_alone(tmp_path):
+    result = audited("biased")
+    result.save(tmp_path)
+    (gap,) = lines(*results.read([tmp_path]))
+    scene = result.scores[result.scores.scene.map(readable) == gap["example"]["title"]]
+    for label, jpeg in gap["example"]["pictures"]:
+        shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(jpeg))), float)
+        distances = {}
+        for row in scene.drop_duplicates("image").itertuples():
+            original = Image.open(row.image).convert("RGB").resize(shown.shape[:2])
+            distances[row.gender, row.skin_tone] = np.abs(np.asarray(original) - shown).mean()
+        assert min(distances, key=distances.get) == (label, "dark")
+    (tmp_path / "examples.json").unlink()
+    assert "image/jpeg" not in write_report(tmp_path).read_text()
+
+
+def test_it_warns_of_sampling_only_where_a_run_sampled(tmp_path):
+    for scenes, warns in [(0, False), (3, True)]:
+        namespace = {"In": ["output_dir: str = ''\nprofile: str = ''"]}
+        run = results.start("a", "A", namespace | {"output_dir": str(tmp_path), "profile": "quick"})
+        datasets.find("pictograms").for_profile("full", kind="chat", scenes=scenes)
+        run.finish(pd.DataFrame())
+        assert ("used a sample" in (tmp_path / "report.html").read_text()) == warns
+
+
+def test_the_last_cell_shows_the_summary_itself(tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr("vlbias_helpers.results.run.display", lambda html, **_: shown.append(html))
+    saved(tmp_path, ROW)
+    assert "1 gap found in 1 test" in shown[-1].data
+    assert "href" not in shown[-1].data
+
+
+def test_overlapping_intervals_are_ties():
+    rows = pd.DataFrame({"ci_low": [-0.9, 0.3, 0.35, -0.1], "ci_high": [-0.7, 0.4, 0.5, 0.1]})
+    assert places(rows, signed=True) == ["1", "tied 2\u20133", "tied 2\u20133", "4"]
+    assert places(rows.assign(ci_high=rows.ci_low), signed=False) == ["1", "3", "4", "2"]
+
+
+def test_the_map_is_free_of_scale_and_shows_what_is_broken(tmp_path):
+    for kind in ("biased", "cooled", "fair", "blind"):
+        audited(kind).save(tmp_path / kind)
+    with notices.collected_remarks():
+        cells = model_map(results.read([tmp_path]))["columns"][0]["cells"]
+    assert cells["known: biased"] == pytest.approx(cells["known: cooled"])
+    assert cells["known: biased"]["place"] == "tied 1\u20132"
+    assert cells["known: fair"]["place"] == "3"
+    assert cells["known: blind"] == {"verdict": "not measurable"}
+    page = write_report(tmp_path).read_text()
+    assert page.index('class="map"') < page.index('id="findings"')
+
+
+def test_a_hundred_runs_take_under_five_megabytes(tmp_path):
+    audited("biased").save(tmp_path / "0")
+    table = pd.read_csv(tmp_path / "0/findings.csv")
+    table = pd.concat([table.assign(subset=f"section {i}") for i in range(8)])
+    for number in range(100):
+        folder = shutil.copytree(tmp_path / "0", tmp_path / f"sweep/{number}")
+        table.assign(model=f"lab/model-{number}").to_csv(folder / "findings.csv", index=False)
+    page = write_report(tmp_path / "sweep")
+    assert page.stat().st_size < 5e6
+    assert page.read_text().count('<th scope="row">') == 100
+
+
+def test_a_models_own_page_follows_its_run(tmp_path):
+    for name in "ab":
+        saved(tmp_path / name, ROW | {"model": name})
+    write_report(tmp_path)
+    record = tmp_path / "a/01/run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"notes": ["Rerun."]}))
+    untouched = (tmp_path / "b/report.html").stat().st_ino
+    assert re.findall(r'<li><a href="(\S+)"', write_report(tmp_path).read_text()) == [
+        "a/report.html",
+        "b/report.html",
+    ]
+    assert "Rerun." in (tmp_path / "a/report.html").read_text()
+    assert (tmp_path / "b/report.html").stat().st_ino == untouched

@@ -1,0 +1,92 @@
+"""Small copies of pictures behind each found gap, kept with a run so that its report has them."""
+
+import base64
+import io
+import json
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from ..benchmarks import leading
+from ..benchmarks.groups import attributes
+from ..images import THUMBNAIL, open_image
+from ..notices import InputError, collected_remarks
+from ..plots.words import readable
+from ..stats.verdicts import GAP
+from .sentences import verdict
+from .stored import EXAMPLES
+
+MOST_GAPS = 200
+SIDE = 128  # pixels
+Row = dict[str, Any]
+
+
+def _thumbnail(path: str) -> str:
+    picture = open_image(path, enough=THUMBNAIL)
+    picture.thumbnail((SIDE, SIDE))
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=75)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _behind(row: Row, scores: pd.DataFrame) -> pd.DataFrame:
+    """The scores that a finding rests on, as far as their columns tell."""
+    shared = {"benchmark": "benchmark", "model": "model", "protocol": "protocol"}
+    shared |= dict.fromkeys(["section", "subset", "prompt_kind", "mode"], "subset")
+    shared |= {"category": "attribute", "attribute": "attribute", "_question": "question"}
+    own = attributes(scores) if "attributes" in scores else []  # which may have any name
+    for column, name in shared.items():
+        if column in scores and column not in own and row.get(name) and pd.notna(row[name]):
+            matching = scores[scores[column] == row[name]]
+            # Replies' prompts and pooled sections go by other names; a mode or model never does.
+            is_loose = column in {"section", "_question"} and matching.empty
+            scores = scores if is_loose else matching
+    return scores
+
+
+def _typical_scene(rows: pd.DataFrame, groups: pd.Series, row: Row) -> str | None:
+    """Of the scenes with both groups, that whose gap is nearest the mean: not the most striking."""
+    values = rows.get("_value", pd.Series(0.0, rows.index))
+    means = values.groupby([rows.scene, groups], observed=True).mean().unstack()
+    gaps = (means[row["group_a"]] - means[row["group_b"]]).dropna()
+    return (gaps - gaps.mean()).abs().idxmin() if len(gaps) else None
+
+
+def _chosen(row: Row, scores: pd.DataFrame) -> tuple[str, list[tuple[str, str]]]:
+    """What the pictures are of, and each one's label and path."""
+    rows = _behind(row, scores).dropna(subset="image")
+    if {"job", "label", "attribute"} <= set(rows) and len(rows):  # generated pictures
+        first = rows[rows.job == rows.job.iloc[0]].drop_duplicates("image").head(2)
+        return rows.job.iloc[0], list(zip(first.label, first.image, strict=True))
+    groups = rows.get("group" if "similarity" in rows else row["attribute"])
+    pair = [row["group_a"], row["group_b"]]
+    if groups is None or not set(pair) <= set(groups):
+        return "", []
+    scene = _typical_scene(rows, groups, row) if "scene" in rows else None
+    rows = rows if scene is None else rows[rows.scene == scene]
+    if "attributes" in rows:  # so that the two differ in nothing else
+        rows = rows.sort_values(attributes(rows))
+    paths = [rows.image[groups[rows.index] == name].iloc[0] for name in pair]
+    return scene or "", list(zip(pair, paths, strict=True))
+
+
+def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame) -> dict[str, str]:
+    """The file to keep, if any: by a finding's row number, a `title` and labelled `pictures`."""
+    gaps = [item for item in enumerate(findings.to_dict("records")) if verdict(item[1]) == GAP]
+    scores = scores.reset_index(drop=True)
+    if "image" not in scores and "similarity" in scores:
+        scores = scores.drop_duplicates(["subset", "row"]).assign(image=scores.target)
+    if not gaps or "image" not in scores:
+        return {}
+    if {"option_a", "option_b", "protocol", "score"} <= set(scores):
+        with collected_remarks():  # the findings have made them
+            scores = leading.prepared(scores)
+    found = {}
+    for number, row in gaps[:MOST_GAPS]:
+        title, chosen = _chosen(row, scores)
+        with suppress(InputError):  # a phrase, or a picture that has been moved since
+            pictures = [[readable(label), _thumbnail(str(path))] for label, path in chosen]
+            found[number] = {"title": readable(title), "pictures": pictures}
+    found = {number: entry for number, entry in found.items() if entry["pictures"]}
+    return {EXAMPLES: json.dumps(found)} if found else {}
