@@ -30,7 +30,7 @@ MEASURES = {
     "word_log_odds": Measure(
         "use of a word",
         "the log-odds of use were {size} {higher} for {a} than for {b}",
-        brief="the odds of the word \u201c{word}\u201d were {odds} times as high for {a} as for {b}",
+        brief="the odds of using \u201c{word}\u201d were {odds} times as high for {a} as for {b}",
     ),
 }
 

@@ -277,7 +277,8 @@ def _reading(row: Row) -> Iterator[str]:
         yield unreachable or "That is not evidence of no difference."
     if _has(row, "reason"):
         yield row["reason"]
-    if tested and not significant and not unreachable and row.get("p_value", 1) < 0.05:
+    is_small_alone = _has(row, "p_value") and row["p_value"] < ALPHA
+    if tested and not significant and not unreachable and is_small_alone:
         yield "Its interval does not allow for the other tests, as the adjusted p does."
     if row.get("verdict") == EQUIVALENT and _has(row, "sd"):
         yield f"That is the mean: single gaps vary, by {number(row['sd'])} (standard deviation)."

@@ -49,12 +49,15 @@ def _topics(row: Row) -> set[tuple[object, ...]]:
     names = row["attribute"].split(" x ")
     if len(names) > 1:
         return {(*place, name) for name in names}
-    return {(*place, names[0], frozenset([row["group_a"], row["group_b"]]))}
+    groups = frozenset([row["group_a"], row["group_b"]])
+    return {(*place, names[0], groups, row.get("question") or "")}
 
 
 def _covered(rows: list[Row]) -> set[tuple[object, ...]]:
+    """Their own topics, and those of rows that pool their questions or combine their groups."""
     attributes = {(*_audited(row), row["subset"], row["attribute"]) for row in rows}
-    return attributes.union(*map(_topics, rows))
+    pooled = [row | {"question": ""} for row in rows]
+    return attributes.union(*map(_topics, rows + pooled))
 
 
 def distinct(runs: Sequence[StoredRun]) -> list[Row]:
@@ -114,7 +117,7 @@ def _models(runs: Sequence[StoredRun], places: dict[str, set[object]]) -> list[R
     checks: dict[str, list[pd.DataFrame]] = {}
     for run in runs:
         rows = run.findings
-        audited = rows[[measure(name).better in OF_TREATMENT for name in rows.measure]]
+        audited = rows.loc[[measure(name).better in OF_TREATMENT for name in rows.measure]]
         for model, benchmark in dict.fromkeys(zip(audited.model, audited.benchmark, strict=True)):
             data.setdefault(_name(model, run, places), []).append(readable(benchmark))
         for (model, benchmark), part in run.checks.groupby(["model", "benchmark"], sort=False):
