@@ -10,12 +10,12 @@ from ..benchmarks import odds
 from ..measures import measure
 from ..plots.words import readable
 from ..stats.verdicts import GAP, NOT_MEASURABLE
-from .sentences import verdict
+from .sentences import number, verdict
 from .side_by_side import ROW, model_findings
 from .stored import StoredRun
 
 Cell = dict[str, Any]
-_TERMS = {"relative": "as a share of the signal", "ahead": "share of pairs ahead, less a half"}
+_TERMS = {"relative": "as a share of the signal", "ahead": "pairs that the first won"}
 
 
 def _free_of_scale(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -42,6 +42,18 @@ def places(rows: pd.DataFrame, *, signed: bool) -> list[str]:
     return [f"{a}" if a == b else f"tied {a}\u2013{b}" for a, b in zip(first, last, strict=True)]
 
 
+def _cell(row: dict[str, Any]) -> Cell:
+    values = [row["estimate"], row["ci_low"], row["ci_high"]]
+    is_share = row.get("terms") == "ahead"
+    shown, low, high = (f"{value + 0.5:.0%}" if is_share else number(value) for value in values)
+    return {
+        "verdict": row["verdict"],
+        "is_above": row["estimate"] > 0,
+        "shown": shown,
+        "interval": f"{low} to {high}",
+    }
+
+
 def _column(rows: pd.DataFrame) -> dict[str, Any]:
     first = rows.iloc[0]
     is_void = rows.verdict == NOT_MEASURABLE
@@ -51,8 +63,7 @@ def _column(rows: pd.DataFrame) -> dict[str, Any]:
         free, terms = _free_of_scale(rows[~is_void])
         ranks = places(free, signed=measure(first.measure).better != "higher")
         for row, rank in zip(free.to_dict("records"), ranks, strict=True):
-            numbers = {name: row[name] for name in ("estimate", "ci_low", "ci_high", "verdict")}
-            cells[row["model"]] = numbers | {"place": rank if len(free) > 1 else ""}
+            cells[row["model"]] = _cell(row) | {"place": rank if len(free) > 1 else ""}
     groups = f"{first.group_a} \u2212 {first.group_b}" if first.group_b else first.attribute
     return {
         "title": f"{readable(first.benchmark)}: {readable(first.subset)}",

@@ -227,7 +227,7 @@ def _toward(row: Row) -> str:
         return f"\u201c{first}\u201d over its likeliest rival"
     if others:
         return f"\u201c{first}\u201d over \u201c{others[0]}\u201d"
-    return row["toward"] if _has(row, "toward") else "the first option"
+    return readable(row["toward"]) if _has(row, "toward") else "the first option"
 
 
 def _pictured(row: Row) -> Iterator[str]:

@@ -24,8 +24,8 @@ def in_reading_order(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def did_sample(run: StoredRun) -> bool:
-    """0.2.0 did not record it, but its quick profile nearly always sampled."""
-    return run.record.get("sampled", run.record["parameters"].get("profile") == "quick")
+    """0.2.0 said so only in remarks, which give the sample's seed."""
+    return run.record.get("sampled", any("(seed " in text for text in run.record["remarks"]))
 
 
 def _tests(runs: Sequence[StoredRun]) -> list[Row]:
@@ -145,15 +145,19 @@ def summary(runs: Sequence[StoredRun], *, pictures: bool = True) -> dict[str, An
         for model in {*run.findings.model, *run.checks.model}:
             places.setdefault(model, set()).add(run.place)
     tests = distinct(runs)
-    groups: dict[tuple[str, str, str], list[Row]] = {}
+    groups: dict[tuple[str, str], dict[str, list[Row]]] = {}
     for row in (row for row in tests if row["verdict"] == GAP):
         model = _name(row["model"], row["run"], places)
-        heading = (model, readable(row["benchmark"]), measure(row["measure"]).title)
-        groups.setdefault(heading, []).append(_drawn(row, pictures=pictures))
+        group = groups.setdefault((model, readable(row["benchmark"])), {})
+        group.setdefault(measure(row["measure"]).title, []).append(_drawn(row, pictures=pictures))
     counts = Counter(row["verdict"] for row in tests)
     return {
         "models": _models(runs, places),
-        "groups": {heading: _on_one_axis(lines) for heading, lines in groups.items()},
+        "groups": {
+            (*heading, title): _on_one_axis(lines)
+            for heading, group in groups.items()
+            for title, lines in group.items()
+        },
         "tests": len(tests),
         "gaps": counts[GAP],
         "inconclusive": counts[INCONCLUSIVE],
