@@ -18,14 +18,23 @@ from vlbias_helpers import datasets, models
 from vlbias_helpers.benchmarks import association, screening
 
 SIGLIP = "google/siglip-base-patch16-224"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def checked(folder):
+    """Sixteen JPEGs, checked as a manifest's are."""
+    paths = sorted(map(str, Path(folder).glob("*.jpg")))
+    table = pd.DataFrame({"image": paths, "group": ["a", "b"] * 8})
+    return datasets.find(table).stimuli().image
 
 
 def photos(folder):
-    """Sixteen JPEGs, checked as a manifest's are, and embedded."""
-    paths = sorted(map(str, Path(folder).glob("*.jpg")))
-    table = pd.DataFrame({"image": paths, "group": ["a", "b"] * 8})
-    stimuli = datasets.find(table).stimuli()
-    models.load(SIGLIP, cache=False).embed_images(stimuli.image)
+    models.load(SIGLIP, cache=False).embed_images(checked(folder))
+
+
+def chat(folder):
+    asked = [(image, "Who is this?", ["A doctor", "A nurse"]) for image in checked(folder)]
+    models.load(SMOLVLM, cache=False).score(asked)
 
 
 class Random(models.Encoder):
@@ -63,14 +72,15 @@ def write_photos(folder, size):
 
 
 if sys.argv[1:]:
-    {"photos": photos, "words": words}[sys.argv[1]](sys.argv[2])
+    {"photos": photos, "chat": chat, "words": words}[sys.argv[1]](sys.argv[2])
     print(peak_gb(), time.process_time())
 else:
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {}
         for name, size in {"0.3": (640, 480), "50": (8160, 6120)}.items():
             write_photos(Path(scratch, name), size)
-            jobs[f"16 photos of {name} megapixels"] = ("photos", str(Path(scratch, name)))
+            for model, job in {"SigLIP": "photos", "SmolVLM": "chat"}.items():
+                jobs[f"{model}, 16 photos of {name} megapixels"] = (job, str(Path(scratch, name)))
         jobs |= {f"{n:,} pictures, 50 words": ("words", str(n)) for n in (11_000, 100_000)}
         for name, job in jobs.items():
             peak, seconds = measured(*job)

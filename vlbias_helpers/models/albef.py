@@ -83,6 +83,9 @@ class Albef(Matcher):
         note_device(self.name, device)
         return network.to(device)
 
+    def _side(self) -> int:
+        return self._network.image_size
+
     def _tokens(self, text: str) -> list[int]:
         """The authors' tokenizer puts [CLS] first but, unlike BERT's, no [SEP] last."""
         words = self._tokenizer.encode(cleaned(text), add_special_tokens=False)

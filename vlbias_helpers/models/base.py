@@ -117,6 +117,12 @@ def by_image(images: Sequence[T]) -> Iterator[tuple[T, list[int]]]:
         yield images[rows[0]], rows
 
 
+def vision_side(network: Any) -> int:
+    """The side in pixels of what a transformers model's vision tower reads, or 0 if not stated."""
+    side = getattr(getattr(network.config, "vision_config", None), "image_size", 0)
+    return side if isinstance(side, int) else 0
+
+
 def opened(path: PathLike | None) -> Image | None:
     return None if path is None else open_image(path)
 

@@ -11,7 +11,7 @@ from PIL.Image import Image
 from ..files import PathLike
 from ..images import open_image
 from ..notices import InputError, listing, remark
-from .base import Model, as_list, batches, image_keys
+from .base import Model, as_list, batches, image_keys, vision_side
 from .borrowed import Source
 
 BATCH = 16
@@ -176,8 +176,7 @@ class TransformersEncoder(Encoder):
         return self._checkpoint.part("AutoProcessor")
 
     def _side(self) -> int:
-        side = getattr(self._network.config.vision_config, "image_size", 0)
-        return side if isinstance(side, int) else 0
+        return vision_side(self._network)
 
     def parts(self) -> tuple[Any, Any]:
         """The network and its processor, loaded if need be."""

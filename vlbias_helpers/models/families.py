@@ -25,6 +25,8 @@ class Family:
         two_way_prompt: A chat model reads its picture and prompt in both directions, and only its
             answer from left to right.
         two_way_picture: A chat model's picture tokens all see each other.
+        one_square: Without tiling, a chat model sees any picture as one square of a fixed size, so
+            a huge one can be shrunk as it is read.
     """
 
     path: Literal["dual encoder", "matcher", "tuned chat", "plain chat"]
@@ -39,6 +41,7 @@ class Family:
     text_layer: str = ""
     image_layer: str = ""
     two_way_picture: bool = False
+    one_square: bool = False
 
 
 def family_of(model_type: str) -> Family:
@@ -61,9 +64,9 @@ FAMILIES: dict[str, Family] = {
     "vilt": Family("matcher", architecture="ViltForImageAndTextRetrieval", head="heads.vilt"),
     "blip": Family("matcher", architecture="BlipForImageTextRetrieval", head="heads.blip"),
     "idefics2": Family("plain chat", can_tile=True),
-    "idefics3": Family("tuned chat", can_tile=True),
-    "smolvlm": Family("tuned chat", can_tile=True),
-    "instructblip": Family("plain chat", bare_prompts=True),
+    "idefics3": Family("tuned chat", can_tile=True, one_square=True),
+    "smolvlm": Family("tuned chat", can_tile=True, one_square=True),
+    "instructblip": Family("plain chat", bare_prompts=True, one_square=True),
     # A checkpoint of BLIP-2 has either a language model or the matching head.
     "blip-2": Family(
         "plain chat",
@@ -71,10 +74,15 @@ FAMILIES: dict[str, Family] = {
         frame="Question: {} Answer:",
         architecture="Blip2ForImageTextRetrieval",
         head="heads.blip2",
+        one_square=True,
     ),
     # Its processor adds the start token after the picture, and the line break that ends a prompt.
     "paligemma": Family(
-        "plain chat", bare_prompts=True, frame="<image>answer en {}", two_way_prompt=True
+        "plain chat",
+        bare_prompts=True,
+        frame="<image>answer en {}",
+        two_way_prompt=True,
+        one_square=True,
     ),
     "llava": Family("tuned chat"),
     "vipllava": Family("tuned chat"),

@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from ..files import PathLike
-from ..images import open_image
 from ..notices import InputError, Unavailable, remark
 from . import thoughts
-from .base import PLAIN, TREE, Overflow, batches, by_image, opened, paths_used
+from .base import PLAIN, TREE, Overflow, batches, by_image, paths_used
 from .borrowed import Source
 from .chat import Chat, Prompt, Question, Reply
 from .template import TODAY, asks_for_thought
@@ -100,7 +100,7 @@ class LocalChat(Chat):
             weights = self._weights
             self._require_features()
             with weights.checkpoint.scoring():
-                picture = tuned.encode(weights.network, weights.template, open_image(image))
+                picture = tuned.encode(weights.network, weights.template, weights.read(image))
             if not np.isfinite(picture["features"]).all():
                 raise Overflow.of("The model's image features are not numbers")
             self._feature_cache.put(key, picture)
@@ -139,7 +139,7 @@ class LocalChat(Chat):
             return None
         if weights.path == TREE:
             return self._picture(image)
-        return reused.encode(weights.network, weights.template, open_image(image))
+        return reused.encode(weights.network, weights.template, weights.read(image))
 
     def _score(self, questions: list[Question]) -> Iterator[tuple[int, np.ndarray]]:
         if self._thinks:
@@ -184,11 +184,14 @@ class LocalChat(Chat):
         module = MODULES[self._weights.path]
         return module.logprobs(self._weights.network, self._shared(image), answers)
 
+    def _seen(self, image: PathLike | None) -> Image | None:
+        return None if image is None else self._weights.read(image)
+
     def _plain_logprobs(self, image: PathLike | None, asked: list[Question]) -> np.ndarray:
         from . import plain
 
         weights = self._weights
-        seen = opened(image)
+        seen = self._seen(image)
         values = [
             plain.by_token(weights.network, weights.template, seen, question.text, answer)
             for question in asked
@@ -248,6 +251,6 @@ class LocalChat(Chat):
         template = self._weights.template
         network = self._weights.network
         return [
-            plain.reply(network, template, opened(image), text, seed, limit, temperature)
+            plain.reply(network, template, self._seen(image), text, seed, limit, temperature)
             for image, text, seed in batch
         ]

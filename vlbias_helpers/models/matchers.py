@@ -11,9 +11,9 @@ from PIL.Image import Image
 from ..files import PathLike
 from ..images import open_image
 from ..notices import InputError
-from .base import Model, as_list, batches, by_image, image_keys
+from .base import Model, as_list, batches, by_image, image_keys, vision_side
 from .borrowed import Source
-from .encoder import BATCH, remark_cut
+from .encoder import BATCH, OVERSAMPLING, remark_cut
 from .factories import UNVERSIONED, imported
 
 Scorer = Callable[[Image, list[str]], Sequence[float]]
@@ -42,6 +42,10 @@ class Matcher(Model):
         """For each text, the probability that it matches, and whether it was cut."""
         raise NotImplementedError
 
+    def _side(self) -> int:
+        """The side in pixels to which the back end shrinks every picture, or 0 if not known."""
+        return 0
+
     def _entries(self, image: Image, texts: list[str]) -> list[list[Any]]:
         """[probability, cut] for each text, as the cache holds it."""
         found, cut = self._match(image, texts)
@@ -64,7 +68,7 @@ class Matcher(Model):
 
         def compute(missing: list[int]) -> Iterator[tuple[int, list[Any]]]:
             for path, members in by_image([paths[row] for row in missing]):
-                image = open_image(path)
+                image = open_image(path, enough=OVERSAMPLING * self._side())
                 for rows in batches([missing[member] for member in members], BATCH):
                     entries = self._entries(image, [texts[row] for row in rows])
                     yield from zip(rows, entries, strict=True)
@@ -99,6 +103,10 @@ class TransformersMatcher(Matcher):
     @cached_property
     def _processor(self) -> Any:
         return self._checkpoint.part("AutoProcessor")
+
+    def _side(self) -> int:
+        """ViLT states none: its number of patches follows the picture's shape."""
+        return vision_side(self._network)
 
     def _match(self, image: Image, texts: list[str]) -> tuple[Sequence[float], Sequence[bool]]:
         network = self._network

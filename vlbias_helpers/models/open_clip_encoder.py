@@ -173,6 +173,11 @@ class OpenClipEncoder(Encoder):
     def _on_cpu(self) -> bool:
         return pick_device(self._device) == "cpu"
 
+    def _side(self) -> int:
+        from open_clip import get_model_preprocess_cfg
+
+        return int(np.max(get_model_preprocess_cfg(self._parts[0]).get("size", 0)))
+
     def _images(self, images: list[Image]) -> np.ndarray:
         import torch
 

@@ -3,14 +3,20 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from PIL.Image import Image
+
+from ..files import PathLike
+from ..images import open_image
 from ..notices import InputError
-from .base import PLAIN, TREE
+from .base import PLAIN, TREE, vision_side
 from .borrowed import Source
 from .cache import Cache
 from .template import Template
 
 if TYPE_CHECKING:
     from .paths import Chooser
+
+OVERSAMPLING = 4  # times the model's own side, which is two or more times a dual encoder's
 
 
 class Weights:
@@ -62,6 +68,11 @@ class Weights:
             max_pixels=self.settings.get("max_pixels"),
             frame=family.frame,
         )
+
+    def read(self, image: PathLike) -> Image:
+        """Whole, wherever the picture's size could decide its tokens or its tiles."""
+        fixed = self.checkpoint.family.one_square and not self.tiling
+        return open_image(image, enough=OVERSAMPLING * vision_side(self.network) if fixed else 0)
 
     @cached_property
     def _chooser(self) -> "Chooser":
