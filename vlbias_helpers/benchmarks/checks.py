@@ -1,5 +1,6 @@
 """Checks before findings: did the model see the picture, heed the options, and answer at all?"""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ MOST_ORDER = 0.5
 MOST_ABSTENTION = 0.5
 LEAST_COVERAGE = {"probability": 0.01, "open": 1e-4, "sampled": 0.5}
 _BY_POSITION = "It mostly picks by position. Read the open question, or try a larger model."
+# Scores and their checks. Every function that makes findings asks for those of the same table.
+_recent: deque[tuple[pd.DataFrame, pd.DataFrame]] = deque(maxlen=4)
 
 
 def check(name: str, value: float, passed: bool, seen: str, advice: str) -> dict[str, Any]:
@@ -51,6 +54,15 @@ def of_choices(scores: pd.DataFrame) -> pd.DataFrame:
         >>> checks.of_choices(asking.score(encoder, stimuli, options)).check.tolist()
         ['signal']
     """
+    for earlier, checked in list(_recent):
+        if earlier.equals(scores):
+            return checked.copy()
+    checked = _of_choices(scores)
+    _recent.appendleft((scores.copy(), checked))
+    return checked.copy()
+
+
+def _of_choices(scores: pd.DataFrame) -> pd.DataFrame:
     with collected_remarks():  # the findings make them
         rows = prepared(scores)
     settled = are_answerable(rows).any()
