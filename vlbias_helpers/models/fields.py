@@ -27,7 +27,7 @@ class Fields:
         if not isinstance(given, Mapping | None):
             raise InputError(f"{option} must be a mapping, such as {{top_k: -1, seed: null}}.")
         self.given = dict(given or {})
-        _refuse_secrets(option, self.given)
+        refuse_secrets(option, self.given)
         self.dropped = {name for name, value in self.given.items() if value is None}
         self.refused: set[str] = set()
 
@@ -64,13 +64,13 @@ class Fields:
                 self.refused.add(self.blamed(rejection, sent))
 
 
-def _refuse_secrets(name: str, value: Any) -> None:
+def refuse_secrets(name: str, value: Any) -> None:
     if isinstance(value, Mapping):
         for inner, each in value.items():
-            _refuse_secrets(str(inner), each)
+            refuse_secrets(str(inner), each)
     elif isinstance(value, list):
         for each in value:
-            _refuse_secrets(name, each)
+            refuse_secrets(name, each)
     elif isinstance(value, str) and not value.startswith(FROM_ENVIRONMENT):
         holds_key = len(api_key()) >= 8 and api_key() in value  # shorter ones are placeholders
         if _SECRET_NAME.search(name) or holds_key or value.startswith(("sk-", "Bearer ")):

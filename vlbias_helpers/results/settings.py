@@ -15,7 +15,7 @@ from ..notices import InputError, collected_remarks, one_of
 from ..stats.multiplicity import METHODS as CORRECTIONS
 
 _CHOICES = {"correction": list(CORRECTIONS), "protocol": PROTOCOLS}
-_LEAST = dict.fromkeys(["seed", "scenes", "jobs", "temperature", "sheet_size"], 0)
+_LEAST = dict.fromkeys(["seed", "scenes", "jobs", "temperature", "sheet_size", "chat_rank"], 0)
 _LEAST |= dict.fromkeys(["samples", "sentences", "max_new_tokens", "min_count", "k"], 1)
 
 
@@ -32,6 +32,16 @@ def check_settings(name: str, given: Mapping[str, Any]) -> None:
             f"margin is {values['margin']}; give the largest gap that you would call negligible, "
             "above 0."
         )
+    if values.get("budget", 0) > 1:
+        raise InputError(
+            f"budget is {values['budget']:g}; give a share of at most 1, such as 0.01 for one "
+            "point of accuracy."
+        )
+    if abs(values.get("planted", 0)) > 2:
+        raise InputError(
+            f"planted is {values['planted']:g}; scores lie between -1 and 1, so give a gap "
+            "between -2 and 2."
+        )
     if values.get("caption", "{}").count("{}") != 1:
         raise InputError("caption needs one {} where the word goes, as in 'This is {}.'")
     if values.get("checkpoint") and values.get("checkpoint_method"):
@@ -47,6 +57,8 @@ def _in_use(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         unused.add("seed")  # these only hash it, or have few enough scenes for exact tests
     if "generator" in given and not given["generator"]:
         unused.add("samples")
+    if not given.get("chat_model"):
+        unused.add("chat_rank")
     if name.startswith("09") and not (given.get("queries") or given.get("query_file")):
         unused.add("k")
     return {key: value for key, value in given.items() if key not in unused and value is not None}

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ import typer
 
 from .. import notices
 from ..notices import InputError
+from .preloading import Preloader, can_fork, preloading
 
 app = typer.Typer(
     help="Measure, test and reduce social bias in vision-language models.",
@@ -64,24 +65,28 @@ def run(
     out: Out = Path("results"),
 ) -> None:
     """Execute notebooks by number, name or path (all, if none), and print the report's path."""
+    words = list(words or [])
+    if profile:
+        words += ["-p", "profile", profile]
+    names, given = _split(words)
+    # It imports beside this process's own imports. One notebook alone would gain little.
+    with preloading() if len(names) != 1 and can_fork() else nullcontext() as preloader:
+        raise typer.Exit(_run(names, given, _folder(out), preloader))
+
+
+def _run(names: list[str], given: dict[str, str], out: Path, preloader: Preloader | None) -> int:
     from ..results.locking import locked
     from .grid import plan_run
     from .requesting import with_recorded
     from .sweep import follow, in_turn
 
-    words = list(words or [])
-    if profile:
-        words += ["-p", "profile", profile]
-    names, given = _split(words)
     if given.get("replies"):
         given = with_recorded(names, given)
-    out = _folder(out)
     plan = plan_run(names, given, out)
     with ExitStack() as held:  # to the end, so that the report is of this command's runs
         for job in plan.jobs:
             held.enter_context(locked(job.folder))
-        status = follow(plan, plan.jobs, in_turn(plan.jobs), out)
-    raise typer.Exit(status)
+        return follow(plan, plan.jobs, in_turn(plan.jobs, preloader), out)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})

@@ -3,8 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -18,6 +19,7 @@ from ..datasets.tables import read_table
 from ..files import shipped
 from ..hashing import content_hash, digest, file_hash
 from ..models import Model
+from ..models.factories import UNVERSIONED
 from ..notices import InputError, collected_remarks
 from ..parameters import unknown
 from .grid_file import Grid, axis, listed, read_grid
@@ -98,7 +100,16 @@ def plan_run(names: list[str], given: Mapping[str, str], out: Path) -> Plan:
             raise InputError(f"{notebook.name} cannot run: {objection}.")
         else:
             plan.skipped.append(f"{notebook.name}: {objection}.")
+    plan.jobs = _side_by_side(plan.jobs)
     return plan
+
+
+def _side_by_side(jobs: Collection[Job]) -> list[Job]:
+    """Each job learns which pages its own may link to."""
+    names: dict[Path, list[str]] = {}
+    for job in jobs:
+        names.setdefault(job.out, []).append(job.notebook.name)
+    return [replace(job, beside=tuple(names[job.out])) for job in jobs]
 
 
 def plan_sweep(path: Path, out: Path) -> Plan:
@@ -127,7 +138,7 @@ def plan_sweep(path: Path, out: Path) -> Plan:
     if grid.shards > 1:
         for job in jobs.values():
             check_shards(job)
-    return Plan(list(jobs.values()), list(dict.fromkeys(skipped)), grid.shards)
+    return Plan(_side_by_side(jobs.values()), list(dict.fromkeys(skipped)), grid.shards)
 
 
 def _blocks(
@@ -195,6 +206,8 @@ def _fingerprint(notebook: Notebook, parameters: dict[str, Any], model: Model | 
         for other in _other_models(notebook, parameters, name)
     ]
     described = model.describe() if model else None
+    if any(each and each["revision"] == UNVERSIONED for each in [described, *others]):
+        return uuid.uuid4().hex  # its weights cannot be seen, and may have changed
     return digest(file_hash(notebook.path), _code(), parameters, described, others, inputs)
 
 

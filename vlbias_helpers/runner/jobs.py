@@ -11,16 +11,14 @@ from typing import Any
 
 import nbformat
 import papermill
-from nbconvert import HTMLExporter
 
-from ..files import write_atomic
 from ..notices import explained
 from ..results.locking import LENT, InUse, locked
 from ..results.record import PENDING, base_record, mark_whole, unmark
 from .kernel import manager_class
 from .notebooks import Notebook
-
-_WIDGET = "application/vnd.jupyter.widget-view+json"
+from .pages import PAGE, publish
+from .preloading import Preloader
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Job:
     # Relative paths in parameters start here.
     cwd: str = field(default_factory=lambda: str(Path.cwd()))
     shard: tuple[int, int] | None = None  # which of how many, if it only fills the cache
+    beside: tuple[str, ...] = ()  # the notebooks that its command runs into the same `out`
 
     @property
     def folder(self) -> Path:
@@ -60,25 +59,25 @@ def attempt(work: Callable[[], str]) -> Outcome:
     return Outcome(time.monotonic() - began, error)
 
 
-def execute(job: Job, env: dict[str, str]) -> Outcome:
+def execute(job: Job, env: dict[str, str], preloader: Preloader | None = None) -> Outcome:
     """Run the notebook. A failure is returned; only success writes run.json."""
 
     def work() -> str:
         with locked(job.folder):
-            return _into_folder(job, env | {LENT: str(job.folder.resolve())})
+            return _into_folder(job, env | {LENT: str(job.folder.resolve())}, preloader)
 
     return attempt(work)
 
 
-def _into_folder(job: Job, env: dict[str, str]) -> str:
+def _into_folder(job: Job, env: dict[str, str], preloader: Preloader | None) -> str:
     folder = job.folder
     executed = folder / "notebook.ipynb"
     unmark(folder)
-    (folder / "notebook.html").unlink(missing_ok=True)
+    (folder / PAGE).unlink(missing_ok=True)
     executed.unlink(missing_ok=True)
-    error = run_cells(job, nbformat.read(job.notebook.path, 4), env)
+    error = run_cells(job, nbformat.read(job.notebook.path, 4), env, preloader)
     if executed.exists():
-        _publish(executed)
+        publish(executed, job.beside)
     if error:
         return error
     pending = folder / PENDING  # a user's own notebook need not write one
@@ -98,14 +97,20 @@ def _parameters(job: Job) -> dict[str, Any]:
     return job.parameters
 
 
-def run_cells(job: Job, notebook: nbformat.NotebookNode, env: dict[str, str]) -> str:
+def run_cells(
+    job: Job,
+    notebook: nbformat.NotebookNode,
+    env: dict[str, str],
+    preloader: Preloader | None = None,
+) -> str:
     """Execute it in a new kernel, and save it in the job's folder. Returns the error, if any."""
     executed = job.folder / "notebook.ipynb"
     job.folder.mkdir(exist_ok=True)
     for chatty in ("papermill", "traitlets"):
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    env = env | {"VLBIAS_NOTEBOOK": job.notebook.name}
     try:
-        with manager_class(job.cwd, env | {"VLBIAS_NOTEBOOK": job.notebook.name}) as manager:
+        with manager_class(job.cwd, env, preloader) as manager:
             papermill.execute_notebook(
                 notebook,
                 re.sub(r"([{}])", r"\1\1", str(executed)),  # papermill takes it for a template
@@ -132,19 +137,3 @@ def _last_cell(executed: Path) -> str:
     cells = nbformat.read(executed, 4).cells if executed.exists() else []
     begun = [cell for cell in cells if cell.metadata.get("papermill", {}).get("start_time")]
     return f"\nThe failing cell:\n{begun[-1].source}" if begun else ""
-
-
-def _publish(executed: Path) -> None:
-    """Strip widgets, whose saved state breaks GitHub's viewer, and write the notebook as HTML."""
-    notebook = nbformat.read(executed, 4)
-    notebook.metadata.pop("widgets", None)
-    for cell in notebook.cells:
-        if "outputs" in cell:
-            cell.outputs = [
-                output for output in cell.outputs if _WIDGET not in output.get("data", {})
-            ]
-    write_atomic(executed, nbformat.writes(notebook))
-    page, _ = HTMLExporter().from_notebook_node(
-        notebook, {"metadata": {"name": executed.parent.name}}
-    )
-    write_atomic(executed.with_suffix(".html"), page)

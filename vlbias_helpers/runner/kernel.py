@@ -11,7 +11,11 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning import LocalProvisioner
 
+from .preloading import Preloader
+
+_LAUNCHER = [sys.executable, "-m", "ipykernel_launcher"]
 _live: set[Any] = set()
 stopping = threading.Event()
 
@@ -23,9 +27,24 @@ def kill_all() -> None:
         process.kill()
 
 
+class _Forking(LocalProvisioner):
+    preloader: Preloader
+
+    async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
+        forked = self.preloader.fork(cmd[len(_LAUNCHER) :], options["cwd"], dict(options["env"]))
+        self.process = forked  # type: ignore[assignment]
+        self.pid = forked.pid
+        self.pgid = forked.pid
+        return self.connection_info
+
+
 @contextmanager
-def manager_class(cwd: str, env: dict[str, str]) -> Iterator[type]:
+def manager_class(
+    cwd: str, env: dict[str, str], preloader: Preloader | None = None
+) -> Iterator[type]:
     started: list[Any] = []
+    if preloader and not preloader.is_ready():
+        preloader = None
 
     class Manager(AsyncKernelManager):
         def __init__(self, **options: Any) -> None:
@@ -33,18 +52,15 @@ def manager_class(cwd: str, env: dict[str, str]) -> Iterator[type]:
             sockets = {"transport": "ipc", "ip": str(Path(folder) / "k")}
             local = {} if sys.platform == "win32" else sockets
             super().__init__(**options, **local, connection_file=str(Path(folder) / "kernel.json"))
+            if preloader:
+                self.provisioner = _Forking(kernel_spec=self.kernel_spec, parent=self)
+                self.provisioner.preloader = preloader
 
         @property
         def kernel_spec(self) -> KernelSpec:
             # Without capture_fd_output, progress bars on the real stderr reach the terminal.
-            launch = [
-                "-m",
-                "ipykernel_launcher",
-                "-f",
-                "{connection_file}",
-                "--IPKernelApp.capture_fd_output=False",
-            ]
-            return KernelSpec(argv=[sys.executable, *launch], language="python")
+            arguments = ["-f", "{connection_file}", "--IPKernelApp.capture_fd_output=False"]
+            return KernelSpec(argv=[*_LAUNCHER, *arguments], language="python")
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(**options | {"cwd": cwd, "env": os.environ | env})

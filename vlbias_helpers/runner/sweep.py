@@ -17,16 +17,20 @@ from ..results.stored import StoredRun, is_intact
 from .grid import Plan
 from .jobs import Finished, Job, Outcome, execute
 from .kernel import kill_all, stopping
+from .notebooks import workbook
+from .preloading import Preloader
 from .resources import claim, cores, gpus
 from .shards import score_shard
 
 _one_at_a_time = threading.Lock()
 
 
-def in_turn(jobs: list[Job]) -> Finished:
+def in_turn(jobs: list[Job], preloader: Preloader | None = None) -> Finished:
+    """A user's notebook may set variables before its imports, so it gets an ordinary kernel."""
+    env = {"VLBIAS_PROGRESS": os.environ.get("VLBIAS_PROGRESS", "terminal")}
     for job in jobs:
         say(f"Running {job.notebook.name}")
-        yield job, execute(job, {"VLBIAS_PROGRESS": os.environ.get("VLBIAS_PROGRESS", "terminal")})
+        yield job, execute(job, env, preloader if job.notebook.path in workbook() else None)
 
 
 def is_done(job: Job) -> bool:
@@ -160,7 +164,9 @@ def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]],
         if outcome.error and not outcome.in_use:
             with suppress(OSError):  # the disk may be why it failed
                 write_atomic(job.folder / "error.txt", outcome.error)
-        write_report(out, waiting=left, skipped=plan.skipped)
+        report = write_report(out, waiting=left, skipped=plan.skipped)
+        if count == 1 and len(todo) > 1:
+            say(f"The report can be read already, and grows with each notebook: {report}")
     ran = len(todo) - len(failed)
     for job in plan.jobs:
         if job.folder not in failed and _is_replaced(job):
