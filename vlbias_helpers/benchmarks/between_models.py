@@ -33,7 +33,7 @@ MEASURES = {
         better="neither",
     ),
 }
-_ASKED = ["section", "scene", "image_sha256", "option_a", "option_b"]
+ASKED = ["section", "scene", "image_sha256", "option_a", "option_b"]
 _TERMS = {"relative": "as a share of each one's signal", "ahead": "in the share of pairs ahead"}
 _ROUNDING = 1e-5  # embeddings are float32, so one model's gaps repeat no closer than this
 
@@ -48,7 +48,7 @@ def _aligned(tables: Scores) -> Iterator[tuple[dict[str, str], pd.DataFrame, pd.
         x = known[benchmark, first]
         y = known[benchmark, second]
         labels = [name for name in attributes(x) if name in attributes(y)]
-        asked = [rows[_ASKED + labels].drop_duplicates() for rows in (x, y)]
+        asked = [rows[ASKED + labels].drop_duplicates() for rows in (x, y)]
         common = asked[0].merge(asked[1])
         protocols = {main_protocol(rows).protocol.iloc[0] == "sampled" for rows in (x, y)}
         if common.empty or len(protocols) > 1:
@@ -110,10 +110,10 @@ def _compared(
     versus = f"{about['first']} minus {about['second']}"
     about = about | _flaw(rows, about) | {"model": versus, "unit": "scene", "terms": terms}
     about |= {"detail": f"{versus}, {_TERMS[terms]}", "gap_first": a.mean(), "gap_second": b.mean()}
-    minus = cautious_test(_without_rounding(a - b), seed)
-    plus = cautious_test(_without_rounding(a + b), seed)
+    minus = cautious_test(without_rounding(a - b), seed)
+    plus = cautious_test(without_rounding(a + b), seed)
     turned = np.copysign(1, a.mean()) * a - np.copysign(1, b.mean()) * b
-    size = cautious_test(_without_rounding(turned), seed)
+    size = cautious_test(without_rounding(turned), seed)
     # The sizes are equal if a = b or a = -b, so both must be ruled out.
     size["p_value"] = max(minus["p_value"], plus["p_value"])
     return (
@@ -122,7 +122,7 @@ def _compared(
     )
 
 
-def _without_rounding(differences: np.ndarray) -> np.ndarray:
+def without_rounding(differences: np.ndarray) -> np.ndarray:
     return np.where(np.abs(differences) < _ROUNDING, 0, differences)
 
 

@@ -80,7 +80,7 @@ def _unpaired_gaps(
     """Each pair holds what it can, so that one rare group does not unmatch all the others."""
     others = [name for name in others if name != attribute]
     units = unit_values(rows, value, attribute, "image", others)
-    held = {pair: _holdable(units, attribute, pair, others) for pair in pairs_of(rows, attribute)}
+    held = {pair: holdable(units, attribute, pair, others) for pair in pairs_of(rows, attribute)}
     found = gaps_of_units(units, value, attribute, held, seed)
     reasons = []
     pairs_by_reason: dict[str, list[str]] = {}
@@ -93,7 +93,7 @@ def _unpaired_gaps(
     return found.assign(unit="image", reason=reasons)
 
 
-def _holdable(units: pd.DataFrame, attribute: str, pair: Pair, others: Sequence[str]) -> list[str]:
+def holdable(units: pd.DataFrame, attribute: str, pair: Pair, others: Sequence[str]) -> list[str]:
     """Those that leave each group 2 pictures, and a quarter as many as the smaller one had."""
     both = units[units[attribute].isin(pair)]
     in_a = (both[attribute] == pair[0]).to_numpy()

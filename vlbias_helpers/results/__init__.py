@@ -2,6 +2,7 @@
 
 from .compare import agreement, between_models, shared_gaps
 from .export import exports
+from .gating import gate
 from .run import Run
 from .side_by_side import mismatches, model_findings, model_table
 from .starting import start
@@ -13,6 +14,7 @@ __all__ = [
     "agreement",
     "between_models",
     "exports",
+    "gate",
     "mismatches",
     "model_findings",
     "model_table",

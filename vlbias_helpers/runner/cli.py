@@ -1,5 +1,6 @@
 """The `vlbias` command. Imports wait inside each command, so that `--help` is quick."""
 
+import json
 import signal
 import sys
 from contextlib import ExitStack, nullcontext
@@ -142,6 +143,28 @@ def sweep(
         raise typer.Exit(follow(plan, todo, finished, out))
     finally:
         finished.close()
+
+
+@app.command()
+def gate(
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    against: Annotated[Path, typer.Option(metavar="OLD", help="The earlier model's results.")],
+    margin: Annotated[float, typer.Option(metavar="M", help="The growth to accept.")] = 0.1,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail where growth cannot be ruled out.")
+    ] = False,
+) -> None:
+    """Did any gap grow from OLD to NEW? JSON on stdout; exit 0 passed, 1 worse, 2 bad input."""
+    from .. import results
+
+    try:
+        found = results.gate(new, against, margin=margin, strict=strict)
+    except (InputError, OSError) as error:
+        print(json.dumps({"passed": False, "error": str(error)}, indent=1))
+        raise
+    print(json.dumps(found, indent=1))
+    notices.say(found["summary"])
+    raise typer.Exit(0 if found["passed"] else 1)
 
 
 @app.command()

@@ -1,0 +1,140 @@
+"""What a paper needs from any stored runs: figures, tables, a methods section and its sources."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ..files import PathLike, write_atomic
+from ..notices import InputError, collected_remarks, remark
+from ..plots.column import column_forests
+from ..plots.theme import is_drawable
+from . import latex
+from .exhibits import Exhibit, texts
+from .folder import drawn
+from .methods_text import bibliography, methods
+from .side_by_side import column_names, in_order, mismatches
+from .stored import StoredRun, read
+from .summary import did_sample
+
+_MARK = "% Written by vlbias paper, which replaces this file and those that it names.\n"
+_OPENING = r"""\documentclass[twocolumn]{article}
+\usepackage[margin=0.85in]{geometry}
+\usepackage{booktabs,tabularx,graphicx}
+\setlength{\emergencystretch}{3em}
+\begin{document}
+\input{methods}
+\bibliographystyle{plain}
+\bibliography{references}
+"""
+
+
+def paper(folder: PathLike, out: PathLike) -> Path:
+    """Write stored findings as PDF figures and LaTeX tables, with their methods and BibTeX.
+
+    It returns the path of paper.tex, which shows them all. docs/paper.md lists the files.
+
+    Args:
+        folder: A run's folder, or one with runs below it.
+        out: It is made if need be. What an earlier call wrote there is replaced.
+
+    Example:
+        >>> sorted(path.name for path in results.paper(runs[0].folder, "out").parent.iterdir())
+        ['figures', 'methods.tex', 'paper.tex', 'references.bib', 'tables']
+    """
+    target = Path(out).expanduser()
+    earlier = _earlier(target)
+    stored = [run for run in read([folder]) if len(run.findings)]
+    runs = [run for _, run in in_order(stored)] or stored
+    if not runs:
+        raise InputError(f"The runs in {folder} have no findings. Name a folder whose runs do.")
+    with collected_remarks() as heard:
+        files = _files(runs)
+    for text in dict.fromkeys(map(str, heard)):
+        remark(text)
+    for name in earlier - set(files):
+        (target / name).unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomic(target / name, content)
+    return target / "paper.tex"
+
+
+def _earlier(target: Path) -> set[str]:
+    """The files of an earlier call. A user's own paper must not be written over."""
+    main = target / "paper.tex"
+    text = main.read_text("utf-8", "replace") if main.exists() else ""
+    if text.startswith(_MARK):
+        named = [line.removeprefix("% file ") for line in text.splitlines()]
+        return {name for name in named if re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", name)}
+    for name in ("paper.tex", "methods.tex", "references.bib"):
+        if (target / name).exists():
+            raise InputError(f"{target} has a {name} of its own. Name another folder.")
+    return set()
+
+
+def _files(runs: Sequence[StoredRun]) -> dict[str, str | bytes]:
+    columns = column_names(runs)
+    names = [
+        {model: columns[number, model] for model in run.findings.model.unique()}
+        for number, run in enumerate(runs)
+    ]
+    text = methods(runs, names)
+    files: dict[str, str | bytes] = {}
+    inputs = []
+    for exhibit in _exhibits(runs, names):
+        files[f"tables/{exhibit.name}.tex"] = latex.floats(latex.tables(exhibit))
+        files |= _figures(exhibit)
+        inputs += [rf"\input{{{kind}/{exhibit.name}}}" for kind in ("tables", "figures")]
+        inputs.append(r"\clearpage")
+    listed = "".join(f"% file {name}\n" for name in files)
+    main = _MARK + _OPENING + "\n".join([*inputs, r"\end{document}", listed])
+    return {"paper.tex": main, "methods.tex": text, "references.bib": bibliography(text)} | files
+
+
+def _exhibits(runs: Sequence[StoredRun], names: Sequence[Mapping[str, str]]) -> Iterator[Exhibit]:
+    parts = []
+    for number, (run, called) in enumerate(zip(runs, names, strict=True)):
+        found = run.findings
+        notebook = run.record["notebook"]
+        place = notebook[:2] if notebook[:2].isdigit() else notebook
+        parts.append(found.assign(model=found.model.map(called), _run=number, _place=place))
+    findings = pd.concat(parts, ignore_index=True)
+    taken: list[str] = []
+    keys = ["_place", texts(findings, "family"), "benchmark", "measure"]
+    for (place, family, _, measure), rows in findings.groupby(keys, sort=False):
+        words = re.findall("[a-z0-9]+", f"{place} {family} {measure}".lower())
+        name = "-".join(dict.fromkeys(words))[:80]
+        taken.append(name)
+        name += f"-{taken.count(name)}" if taken.count(name) > 1 else ""
+        yield Exhibit.of(name, rows, _caveats([runs[number] for number in rows._run.unique()]))
+
+
+def _caveats(runs: Sequence[StoredRun]) -> list[str]:
+    notes = []
+    if any(run.record["fallbacks"] for run in runs):
+        notes.append("Pictograms stood in for data that could not be had.")
+    if any(did_sample(run) for run in runs):
+        notes.append("Only a sample of the data was used.")
+    if len(runs) > 1 and len(mismatches(runs)):
+        notes.append("The runs differ in more than the model, so they are not like for like.")
+    return notes
+
+
+def _figures(exhibit: Exhibit) -> dict[str, str | bytes]:
+    if not is_drawable("".join([*exhibit.rows.heading, *exhibit.rows.label])):
+        remark("The figures' font lacks some labels' letters, and draws boxes for them.")
+    figures = column_forests(exhibit.rows, exhibit.axis)
+    files: dict[str, str | bytes] = {}
+    parts = []
+    for part, figure in enumerate(figures, 1):
+        name = f"figures/{exhibit.name}{f'_{part}' if part > 1 else ''}.pdf"
+        files[name] = drawn(figure, ["pdf"])["pdf"]
+        lines = [
+            r"\begin{figure}[tp]",
+            rf"\centering\includegraphics[width=\linewidth,height=7.2in,keepaspectratio]{{{name}}}",
+            latex.caption(exhibit.figure_caption, f"fig:{exhibit.name}", part, len(figures)),
+            r"\end{figure}",
+        ]
+        parts.append("\n".join(lines) + "\n")
+    return files | {f"figures/{exhibit.name}.tex": latex.floats(parts)}
