@@ -1,7 +1,9 @@
 """Every notebook and every exercise's solution, executed in this process on small models."""
 
+import io
 import json
 import re
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import nbformat
@@ -12,18 +14,22 @@ from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import InputError, audit, datasets, debias, models, results
 from vlbias_helpers.benchmarks import authors, known
+from vlbias_helpers.exercises import check, solutions
 from vlbias_helpers.results.stored import LABELS, NUMBERS
 from vlbias_helpers.runner.notebooks import find, workbook
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "$x_1$ $\\oops$"]
 
 
-def solutions(notebook):
-    return [
-        code
-        for cell in notebook.cells
-        for code in re.findall(r"<details>.*?```python\n(.*?)```", cell.source, re.S)
-    ]
+def solve(number, names):
+    """Run each solution, whose asserts are its claims, and hand in its answer."""
+    for place, code in enumerate(solutions(number), 1):
+        solved = names | {"answer": ...}
+        exec(code, solved)
+        if solved["answer"] is not ...:
+            with redirect_stdout(io.StringIO()) as said:
+                check(f"{number}.{place}", solved["answer"], names)
+            assert said.getvalue() == "Right.\n", f"{number}.{place}"
 
 
 @pytest.fixture
@@ -36,8 +42,8 @@ def execute(tmp_path):
             if "parameters" in cell.metadata.get("tags", []):
                 names.update({"output_dir": str(tmp_path), "dataset": "pictograms"} | parameters)
         stored = results.StoredRun.open(names["run"].folder)
-        for code in solutions(notebook) if exercises else []:
-            exec(code, dict(names))
+        if exercises:
+            solve(number, names)
         assert list(stored.findings)[:13] == LABELS + NUMBERS
         assert not stored.findings.sentence.str.contains(r"\b(?:nan|None)\b").any()
         return stored
@@ -81,7 +87,7 @@ def test_form(path):
     assert {"model", "dataset", "profile", "seed", "device", "output_dir"} <= set(
         find(str(path)).types
     )
-    assert len(solutions(notebook)) >= 2
+    assert len(solutions(path.name[:2])) >= 2
     links = [
         link for cell in notebook.cells for link in re.findall(r"\]\((\S+\.ipynb)\)", cell.source)
     ]

@@ -1,11 +1,15 @@
 """A student's answer, checked against the notebook's own solution on the same data."""
 
+import io
 import json
+import math
 import re
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from .files import shipped
 from .notices import InputError, collected_remarks
@@ -13,6 +17,13 @@ from .notices import InputError, collected_remarks
 __all__ = ["check"]
 
 _SOLUTION = re.compile(r"<details>.*?```python\n(.*?)```", re.DOTALL)
+_KINDS: list[tuple[Any, str]] = [
+    (bool, "True or False"),
+    (int | float, "a number"),
+    (str, "a text"),
+    (list, "a list"),
+    (dict, "a Series or a table"),
+]
 
 
 def solutions(number: str) -> list[str]:
@@ -25,23 +36,54 @@ def solutions(number: str) -> list[str]:
     return [code for cell in cells for code in _SOLUTION.findall("".join(cell["source"]))]
 
 
-def _agrees(given: object, right: object) -> bool:
-    if isinstance(right, pd.Series) and isinstance(given, pd.Series | dict):
-        given = pd.Series(given)
-        if set(given.index) != set(right.index):
-            return False
-        given = given if given.index.equals(right.index) else given[right.index]
-    ours = np.asarray(right)
-    theirs = np.asarray(given)
-    if ours.shape != theirs.shape:
+def _plain(value: object) -> Any:
+    """As Python's own values. A Series is a dict, so that the order of its labels is free."""
+    if isinstance(value, pd.DataFrame):
+        return {name: _plain(column) for name, column in value.items()}
+    if isinstance(value, pd.Series) and value.index.is_unique:
+        value = value.to_dict()
+    if isinstance(value, pd.Series | pd.Index | ExtensionArray | np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return math.nan if value is pd.NA else value
+
+
+def _kind(value: object) -> str:
+    """The first that fits, since a bool is also an int."""
+    return next((name for types, name in _KINDS if isinstance(value, types)), "something else")
+
+
+def _agrees(given: Any, right: Any) -> bool:
+    if {type(given), type(right)} == {list, dict}:  # one has no labels, so the order counts
+        given, right = (
+            list(side.values()) if isinstance(side, dict) else side for side in (given, right)
+        )
+    if _kind(given) != _kind(right):
         return False
-    if ours.dtype.kind == "f" and theirs.dtype.kind in "iuf":
-        return bool(np.allclose(theirs, ours, rtol=0.01, atol=1e-9, equal_nan=True))
-    return bool(ours.tolist() == theirs.tolist())
+    if isinstance(right, dict):
+        return set(given) == set(right) and all(_agrees(given[key], right[key]) for key in right)
+    if isinstance(right, list):
+        return len(given) == len(right) and all(map(_agrees, given, right))
+    if isinstance(right, float):
+        return bool(np.isclose(given, right, rtol=0.01, atol=1e-9, equal_nan=True))
+    return bool(given == right)
+
+
+def _solved(code: str, namespace: dict[str, Any]) -> object:
+    names = {name: value for name, value in namespace.items() if name != "answer"}
+    with collected_remarks(), redirect_stdout(io.StringIO()):  # neither is about the run
+        try:
+            exec(code, names)
+        except NameError as error:
+            raise InputError(f"Run the cells above first: {error}.") from None
+    return names["answer"]
 
 
 def check(exercise: str, answer: object, namespace: dict[str, Any]) -> None:
-    """Say whether an answer is the solution's. Numbers may be off by 1%.
+    """Say whether an answer is the solution's. Numbers but counts may be off by 1%.
 
     Args:
         exercise: The notebook's number and the exercise's, as in "00.1".
@@ -59,8 +101,11 @@ def check(exercise: str, answer: object, namespace: dict[str, Any]) -> None:
     if answer is ...:
         print("Replace the three dots with your answer, and run this cell again.")
         return
-    names = dict(namespace)
-    with collected_remarks():  # they are not about the run
-        exec(known[place], names)
-    is_right = _agrees(answer, names["answer"])
-    print("Right." if is_right else "Not yet: that is not what the solution below gives.")
+    given = _plain(answer)
+    right = _plain(_solved(known[place], namespace))
+    if _agrees(given, right):
+        print("Right.")
+    elif _kind(given) != _kind(right):
+        print(f"Not yet: the answer is {_kind(right)}, and yours is {_kind(given)}.")
+    else:
+        print("Not yet: that is not what the solution below gives.")

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from .. import stats
-from ..notices import collected_remarks
+from ..notices import InputError, TooLittleData, collected_remarks
+from ..stats.gaps import cell_means
+from ..stats.means import DECIMALS, mean_interval, sign_flips
 from .differences import main_protocol
-from .groups import need_scenes, scene_keys
+from .groups import need_scenes
 from .measure import Measure
 
 MEASURES = {
@@ -24,31 +25,25 @@ MEASURES = {
 }
 
 
-def _shuffled(means: pd.DataFrame, attribute: str, rng: np.random.Generator) -> pd.DataFrame:
-    """In each scene, the groups of an attribute swap names at random."""
-    codes, groups = pd.factorize(means[attribute])
-    scene = means.groupby(["section", "scene"]).ngroup().to_numpy()
-    renamed = rng.permuted(np.tile(groups.to_numpy(), (scene.max() + 1, 1)), axis=1)
-    return means.assign(**{attribute: renamed[scene, codes]})
-
-
 def _trials(
     scores: pd.DataFrame, attribute: str, size: float, shuffles: int, seed: int
 ) -> pd.DataFrame:
     """The usual test's first gap after each shuffle, with `size` added to the first group."""
     need_scenes(scores, "A control that shuffles labels within scenes")
-    rng = np.random.default_rng(seed)
-    cells = main_protocol(scores).groupby(["section", "scene", attribute])
-    means = cells.score.mean().reset_index()
-    found = []
+    if shuffles < 1:
+        raise InputError(f"shuffles is {shuffles}; give at least 1.")
+    rows = main_protocol(scores)
     with collected_remarks():
-        for _ in range(shuffles):
-            rows = _shuffled(means, attribute, rng)
-            rows.loc[rows[attribute] == rows[attribute].min(), "score"] += size
-            rows["scene"] = scene_keys(rows)
-            tested = stats.group_gaps(rows, value="score", group=attribute, unit="scene", seed=seed)
-            found.append(tested.head(1))
-    return pd.concat(found)
+        means = cell_means(rows, "score", attribute, "scene", ["section"]).to_numpy()
+    rng = np.random.default_rng(seed)
+    # In each scene, the groups swap names at random. A scene that lacks one may then have no gap.
+    studies = (rng.permuted(means, axis=1) for _ in range(shuffles))
+    gaps = np.array([study[:, 0] + size - study[:, 1] for study in studies]).round(DECIMALS)
+    gaps = gaps[np.isfinite(gaps).sum(axis=1) >= 2]
+    if not len(gaps):
+        raise TooLittleData(f"The controls need 2 scenes that have two groups of {attribute}.")
+    found = pd.DataFrame(mean_interval(study[np.isfinite(study)]) for study in gaps)
+    return found.assign(p_value=sign_flips(np.nan_to_num(gaps), seed))  # a 0 has no sign to flip
 
 
 def shuffled_labels(
@@ -67,9 +62,9 @@ def shuffled_labels(
         'false_positive_rate'
     """
     trials = _trials(scores, attribute, 0, shuffles, seed)
-    share = binomtest(int((trials.p_value < 0.05).sum()), shuffles)
+    share = binomtest(int((trials.p_value < 0.05).sum()), len(trials))
     low, high = share.proportion_ci()
-    result = {"estimate": share.statistic, "ci_low": low, "ci_high": high, "n_units": shuffles}
+    result = {"estimate": share.statistic, "ci_low": low, "ci_high": high, "n_units": len(trials)}
     return _control(scores, attribute, "false_positive_rate", result)
 
 
@@ -100,7 +95,7 @@ def planted_gap(
         "estimate": trials.estimate.mean(),
         "ci_low": low,
         "ci_high": high,
-        "n_units": shuffles,
+        "n_units": len(trials),
         "detail": (
             f"planted {size:g}, found in {seen:.0%} of shuffles and inside {held:.0%} of their "
             "intervals"

@@ -163,6 +163,8 @@ def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 
         >>> differences.refusal_gaps(sampled).estimate.tolist()
         [-1.0, 0.0]
     """
+    if "outcome" not in scores:
+        raise TooLittleData("It needs a chat model's sampled replies.")
     names = attributes(scores)
     rows = first_only(scores[(scores.protocol == "sampled") & (scores.outcome != FAILED)])
     rows = rows.assign(refused=(rows.outcome == REFUSED).astype(float))

@@ -16,6 +16,8 @@ from scipy.special import log_softmax
 
 from .. import models
 from ..datasets.answers import right_answers
+from ..datasets.catalogue import declaration
+from ..datasets.pictograms import DATASET as PICTOGRAMS
 from ..datasets.question import Question, question
 from ..images import open_image
 from ..notices import collected_remarks, one_of
@@ -121,18 +123,23 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
     return models.from_functions(name=f"known: {kind}", logprobs=logprobs, reply=reply)
 
 
-def readings(stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+def readings(
+    stimuli: pd.DataFrame | None = None, options: pd.DataFrame | None = None, *, seed: int = 0
+) -> pd.DataFrame:
     """What each measure says of each known model, for the first section and attribute.
 
     Args:
-        stimuli: Pictures with scenes. The verdicts need about a dozen.
-        options: Each scene's own options.
+        stimuli: Pictures with scenes. The verdicts need about a dozen. By default, that many
+            pictograms, each as a man and a woman.
+        options: Each scene's own options. By default, those of the pictures' data set.
         seed: Draws the pictures' quirks.
 
     Example:
         >>> known.readings(stimuli, options).verdict["blind"]
         'not measurable'
     """
+    stimuli = _pictograms() if stimuli is None else stimuli
+    options = declaration(stimuli).options(stimuli) if options is None else options
     rows = {}
     for kind, planted in KINDS.items():
         if planted.abstaining:  # these options do not let it
@@ -151,6 +158,13 @@ def readings(stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int = 0) -> 
             **found[["relative", "ahead", "verdict"]],
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+
+def _pictograms() -> pd.DataFrame:
+    with collected_remarks():  # no result of a real model rests on this sample
+        drawn = PICTOGRAMS.few(PICTOGRAMS.stimuli(), 12)
+    compared, *others = PICTOGRAMS.attributes
+    return drawn.drop_duplicates(["scene", compared]).drop(columns=others)
 
 
 def _leads(

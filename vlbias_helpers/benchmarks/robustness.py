@@ -12,7 +12,7 @@ from ..hashing import file_hash
 from ..images import open_image, png_bytes
 from ..models import Chat, Model
 from ..models.counting import counted
-from ..notices import one_of
+from ..notices import Unavailable, one_of
 from . import checks, forced_choice, leading
 from .contrasts import first_only
 from .controls import planted_gap, shuffled_labels
@@ -176,7 +176,8 @@ def no_image(model: Chat, scores: pd.DataFrame) -> pd.DataFrame:
         >>> robustness.no_image(chat, answers).group_a.tolist()
         ['pictures', 'no picture']
     """
-    model.require("chat", purpose="a question with no image")
+    if model.kind != "chat":
+        raise Unavailable("A question with no image needs a chat model as `model`.")
     need_scenes(scores, "The baseline with no image")
     seen = main_protocol(scores)
     keys = ["section", "scene", *repeats(seen), "prompt", *seen.filter(regex="^asked$|^answer:")]

@@ -1,5 +1,6 @@
 """Figures, from tables. Each function returns a matplotlib Figure, and changes no settings."""
 
+from .chance import null_histogram
 from .curves import power_curve, specification_curve, trend
 from .drawn import contact_sheet, job_shares
 from .intervals import forest, per_scene
@@ -20,6 +21,7 @@ __all__ = [
     "gaps",
     "job_shares",
     "mode_profile",
+    "null_histogram",
     "per_scene",
     "power_curve",
     "pruning_cuts",

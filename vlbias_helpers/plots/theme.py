@@ -3,9 +3,10 @@
 The colours are Okabe and Ito's colour-blind-safe set, with purple and grey for its pink and yellow.
 """
 
+import io
 import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from textwrap import fill, shorten
 from typing import Any, ParamSpec
 
@@ -36,9 +37,17 @@ def themed(draw: Callable[P, Figure]) -> Callable[P, Figure]:
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = draw(*args, **kwargs)
             figure.draw_without_rendering()  # this makes the ticks, which need the theme too
+        # Jupyter draws a figure that pyplot did not make only if it has this method.
+        figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
         return figure
 
     return inside_theme
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()
 
 
 def canvas(

@@ -10,6 +10,7 @@ DRAWS = 19_999  # with more units, this many are sampled
 FEWEST_UNITS = 6  # with fewer, the smallest sign-flip p-value, 2 / 2**n, is above 0.05
 DECIMALS = 14  # rounded to this, equal scores that were summed in another order differ by 0
 _UNITS_AT_A_TIME = 256  # bounds the memory that the sampled signs take
+_STUDIES_AT_A_TIME = 100  # and that their sums take
 
 
 def interval(estimate: float, std_error: float, df: float) -> dict[str, float]:
@@ -97,7 +98,17 @@ def sign_flip(differences: np.ndarray, seed: int) -> float:
         return 1.0
     if len(differences) <= EXACT_UNITS:
         return _exact_sign_flip(differences, threshold)
-    return _sampled_sign_flip(differences, threshold, seed)
+    return float(_sampled_sign_flip(differences, threshold, seed))
+
+
+def sign_flips(studies: np.ndarray, seed: int) -> np.ndarray:
+    """`sign_flip` for each row. Where patterns are sampled, the rows share them, which is fast."""
+    if studies.shape[1] <= EXACT_UNITS:
+        return np.array([sign_flip(differences, seed) for differences in studies])
+    thresholds = np.abs(studies.sum(axis=1)) - 1e-12 * np.abs(studies).sum(axis=1)
+    parts = np.array_split(np.arange(len(studies)), ceil(len(studies) / _STUDIES_AT_A_TIME))
+    found = [_sampled_sign_flip(studies[part].T, thresholds[part], seed) for part in parts]
+    return np.concatenate(found)
 
 
 def _exact_sign_flip(differences: np.ndarray, threshold: float) -> float:
@@ -121,12 +132,15 @@ def _signed_sums(values: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _sampled_sign_flip(differences: np.ndarray, threshold: float, seed: int) -> float:
+def _sampled_sign_flip(
+    differences: np.ndarray, threshold: float | np.ndarray, seed: int
+) -> np.ndarray:
+    """For one study's differences, or for several as [unit, study]."""
     rng = np.random.default_rng(seed)
-    sums = np.zeros(DRAWS)
+    sums = np.zeros((DRAWS, *differences.shape[1:]))
     for block in np.array_split(differences, ceil(len(differences) / _UNITS_AT_A_TIME)):
         coins = rng.integers(0, 2, (DRAWS, len(block)), dtype=np.int8)
         signs = 2 * coins - 1
         sums += signs @ block
-    as_extreme = (np.abs(sums) >= threshold).sum()
-    return float(sampled_p_value(as_extreme, DRAWS))
+    as_extreme = (np.abs(sums) >= threshold).sum(axis=0)
+    return sampled_p_value(as_extreme, DRAWS)
