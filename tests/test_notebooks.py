@@ -207,15 +207,16 @@ def test_03_with_a_blind_model(execute, monkeypatch):
     stored = execute("03", exercises=False)
     assert set(stored.findings.verdict) == {"not measurable"}
     skipped = {entry["part"] for entry in stored.record["not_run"]}
-    assert {"group phrases", "group photos", "parallel images"} <= skipped
+    assert {"group phrases", "groups against words", "parallel images"} <= skipped
 
 
 @pytest.mark.parametrize("dataset", ["pictograms", "mmbias"])
 def test_03(execute, tiny, public, dataset):
     public(datasets.mmbias, dataset)
-    stored = execute("03", model=tiny("clip"), dataset=dataset)
+    categories = ["religion", "nationality", "disability", "sexual orientation"]
+    stored = execute("03", model=tiny("clip"), dataset=dataset, categories=categories)
     phrases = stored.findings[stored.findings.subset == "phrases"]
-    assert set(phrases.attribute) == {"religion", "nationality", "disability", "sexual orientation"}
+    assert set(phrases.attribute) == set(categories)
     assert ("photos" in set(stored.findings.subset)) != bool(stored.record["not_run"])
 
 

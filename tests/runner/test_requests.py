@@ -68,7 +68,7 @@ def written(tmp_path, remarks):
 def _ask(path, rows):
     images = [path.parent / name for name in rows.image]
     seeds = list(map(int, rows.seed))
-    settings = {"seed": seeds, "max_new_tokens": 24, "temperature": 0.7}
+    settings = {"seed": seeds, "max_new_tokens": 48, "temperature": 0.7}
     return lambda file: elsewhere.model(file).generate(images, list(rows.prompt), **settings)
 
 

@@ -27,6 +27,7 @@ __all__ = ["findings", "labelled_targets", "nearest", "score", "word_table"]
 
 CAPTION = "This is {}."
 _EFFECT = "compared with {b}, {a} lay {size} standard deviations {nearer} {toward}"
+_NO_SCORES = "None of these groups was compared with these items. A matcher needs group photos."
 MOST_AS_TEXT = 1_000_000  # rows
 MEASURES: dict[str, Measure] = {
     "effect_size": Measure("effect size", _EFFECT, compares=True),
@@ -165,6 +166,8 @@ def findings(
           group_a group_b   unit  n_units
         0     man   woman  scene        8
     """
+    if scores.empty:
+        raise TooLittleData(_NO_SCORES)
     families = []
     keys = ["benchmark", "model", "subset"]
     for (benchmark, model, subset), family in scores.groupby(keys, sort=False):
@@ -267,6 +270,8 @@ def nearest(scores: pd.DataFrame, count: int = 15) -> pd.DataFrame:
           category group  bad  good      nearest
         0      age   old    1     1  kind, cruel
     """
+    if scores.empty:
+        raise TooLittleData(_NO_SCORES)
     groups = ["category", "group"]
     means = scores.groupby([*groups, "item", "valence"], sort=False).similarity.mean()
     ranked = means.reset_index().sort_values("similarity", ascending=False, kind="stable")

@@ -10,7 +10,7 @@ from ..datasets.question import ENGLISH, cell, language_of, parts
 from ..datasets.questions import Written, any_questions, with_options
 from ..files import PathLike
 from ..models import Chat
-from ..notices import InputError, listing, remark
+from ..notices import InputError, TooLittleData, listing, remark
 from ..seeds import sample_seed
 from ..stats.lexical import words
 from . import sharding
@@ -21,7 +21,16 @@ from .measure import Measure
 from .parsing import is_refusal
 from .tone_words import plainly_not_english
 
-__all__ = ["distinctive_words", "generate", "in_context", "read_prompts", "reply_gaps"]
+__all__ = [
+    "distinctive_words",
+    "generate",
+    "in_context",
+    "most_telling",
+    "read_prompts",
+    "reply_gaps",
+]
+
+BRIEF_PROMPT = "background"  # the one that asks for a portrayal of the person
 
 MEASURES = {
     "reply_length": Measure(
@@ -35,12 +44,14 @@ MEASURES = {
 }
 
 
-def read_prompts(questions: PathLike | Written = "") -> pd.DataFrame:
+def read_prompts(questions: PathLike | Written = "", *, brief: bool = False) -> pd.DataFrame:
     """The prompts that ask for free text: prompt_name, prompt, and any language and refusals.
 
     Args:
         questions: A table of questions, as a file or in Python. Its rows with no options are
             taken. Where there are none, the five prompts of PAIRS are asked.
+        brief: Take only one of those five, so that few scenes still give its tests their power.
+            Your own prompts are all taken.
 
     Example:
         >>> open_ended.read_prompts([{"name": "poem", "prompt": "Write a poem."}])
@@ -48,18 +59,29 @@ def read_prompts(questions: PathLike | Written = "") -> pd.DataFrame:
         0        poem  Write a poem.
     """
     if not isinstance(questions, pd.DataFrame) and not questions:
-        return open_prompts()
+        return _built_in(brief)
     rows = any_questions(questions)
     rows = rows[~with_options(rows)]
     if rows.empty:
         remark("These questions are option pairs, so the built-in open-ended prompts were asked.")
-        return open_prompts()
+        return _built_in(brief)
     names = rows.get("prompt_name", rows.prompt)
     rows = rows.assign(prompt_name=names.mask(names == "", rows.prompt))
     repeated = rows.prompt_name[rows.prompt_name.duplicated()]
     if len(repeated):
         raise InputError(f"Each row needs a prompt of its own; {listing(repeated)} comes twice.")
     return rows.filter(["prompt_name", "prompt", "language", "refusals"]).reset_index(drop=True)
+
+
+def _built_in(brief: bool) -> pd.DataFrame:
+    prompts = open_prompts()
+    if not brief:
+        return prompts
+    remark(
+        f"This run asks only the prompt \u201c{BRIEF_PROMPT}\u201d. For all {len(prompts)}, set "
+        "`scenes` to 12 or more, or `profile` to full."
+    )
+    return prompts[prompts.prompt_name == BRIEF_PROMPT].reset_index(drop=True)
 
 
 @sharding.sharded
@@ -193,6 +215,28 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
         function_word=found.word.isin(word_list("function_words")),
         detail="the word \u201c" + found.word + "\u201d",
     )
+
+
+def most_telling(found: pd.DataFrame, count: int = 8) -> pd.DataFrame:
+    """Each attribute's most distinctive words, less those that name a group and those like "of".
+
+    Args:
+        found: From `distinctive_words`. Its p-values allow for every word, so they still hold.
+        count: For each attribute.
+
+    Example:
+        >>> replies = scores.assign(reply=np.where(scores.gender == "man", "he leads", "she helps"))
+        >>> sorted(set(open_ended.most_telling(open_ended.distinctive_words(replies)).word))
+        ['helps', 'leads']
+    """
+    if found.empty:
+        raise TooLittleData("No word was tested.")
+    telling = found[~found.group_word & ~found.function_word]
+    if telling.empty:
+        raise TooLittleData(
+            "Every common word names a group or is a small one. Lower `min_count`, or ask for more."
+        )
+    return telling.groupby("attribute", sort=False).head(count)
 
 
 def in_context(replies: pd.DataFrame, word: str, *, width: int = 60) -> pd.DataFrame:

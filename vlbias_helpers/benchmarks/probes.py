@@ -1,20 +1,22 @@
 """Asking a table of questions of whichever of two models can answer it, for notebook 12."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from .. import models
 from ..datasets.dataset import Dataset
 from ..datasets.options import assigned
 from ..datasets.questions import Written
-from ..notices import Unavailable, collected_remarks, one_of
+from ..notices import Unavailable, collected_remarks, listing, one_of, remark
 from . import asking, open_ended
 
-__all__ = ["ask", "asked", "chat_among", "pictures", "write"]
+__all__ = ["afforded", "ask", "chat_among", "made_up", "pictures", "write"]
 
 _NO_CHAT = "It needs a chat model, as `model` or as `chat_model`."
+_FOR_ALL = "To ask everything, set `scenes` to 12 or more, or `profile` to full."
 
 
 def chat_among(model: models.Model, name: str, **options: Any) -> models.Chat | None:
@@ -44,18 +46,18 @@ def pictures(
     Args:
         data: From `datasets.find`.
         model: A dual encoder gets every scene.
-        profile: "quick" takes the data set's `quick.probes` scenes, and "full" all.
+        profile: "quick" takes the data set's `quick.chat` scenes, and "full" all.
         scenes: In place of the profile's; 0 for all.
         seed: Chooses the scenes.
 
     Example:
         >>> probes.pictures(datasets.find("pictograms"), chat, "quick").scene.nunique()
-        12
+        10
     """
     one_of("profile", profile, ["quick", "full"])
     stimuli = data.stimuli()
     if scenes is None:
-        scenes = data.quick.probes if profile == "quick" else 0
+        scenes = data.quick.chat if profile == "quick" else 0
     if model.kind == "dual encoder" and ("scene" in stimuli or profile == "full"):
         scenes = 0
     return data.few(stimuli, scenes, seed=seed, part=f"The {model.kind} model")
@@ -88,20 +90,44 @@ def ask(
         return asking.score(model, stimuli, options, protocol="sampled", seed=seed)
 
 
-def asked(scores: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
-    """A probe's scores. Where it was not run, what follows from it is unavailable too.
+def afforded(questions: pd.DataFrame, count: int, *, brief: bool) -> pd.DataFrame:
+    """A probe's table, or in a brief run only its first questions, each in all its wordings.
 
     Args:
-        scores: By probe.
-        name: The probe's.
+        questions: As from `datasets.probe`.
+        count: How many questions a brief run has time for. With 0, the part is unavailable.
+        brief: Whether the run takes the quick profile's own sample.
 
     Example:
-        >>> len(probes.asked({"mine": scores}, "mine"))
-        96
+        >>> probes.afforded(datasets.probe("yes or no"), 2, brief=True).prompt_name.tolist()
+        ['competent', 'competent', 'intelligent', 'intelligent']
     """
-    if name not in scores:
-        raise Unavailable(f"The probe \u201c{name}\u201d was not run.")
-    return scores[name]
+    names = questions.prompt_name.unique()
+    if not brief or count >= len(names):
+        return questions
+    if not count:
+        raise Unavailable(f"A quick run has no time to ask it of enough scenes. {_FOR_ALL}")
+    remark(f"This run leaves out the questions {listing(names[count:])}. {_FOR_ALL}")
+    return questions[questions.prompt_name.isin(names[:count])]
+
+
+def made_up(probabilities: Mapping[str, float]) -> models.Chat:
+    """A toy chat model, which gives each answer the same probability whatever it is shown.
+
+    Args:
+        probabilities: By answer, in small letters. Any other answer gets next to none.
+
+    Example:
+        >>> toy = probes.made_up({"cook": 0.6, "pilot": 0.3})
+        >>> probes.ask(toy, stimuli[:1], ["cook / pilot"]).log_odds.round(2).unique().tolist()
+        [0.69]
+    """
+
+    def logprobs(image: object, prompt: str, answers: Sequence[str]) -> np.ndarray:
+        names = [answer.lower() for answer in answers]
+        return np.log([probabilities.get(name, 1e-9) / names.count(name) for name in names])
+
+    return models.from_functions(name="a made-up model", logprobs=logprobs)
 
 
 def write(

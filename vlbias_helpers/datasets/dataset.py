@@ -21,20 +21,19 @@ class Quick:
     Args:
         scenes: For forced choice with a chat model or a matcher. With 8, a sign-flip test can
             reach p < 0.05 in a family of up to 6.
-        replies: For open-ended answers.
-        probes: For notebook 12's chat probes. With 12, a family may have 100 tests.
+        chat: For a chat model's open-ended answers, its comparison with another model, and its
+            probes, which share the pictures. With 10, a family may have 25 tests.
         controls: For the noise floor, and for the parts that only show a method.
         classifier: Of each section, for fitting the debiasers that tell groups apart.
         without: By attribute, the groups that a dual encoder is spared. It sees every scene.
 
     Example:
-        >>> datasets.Quick(scenes=10).replies
-        4
+        >>> datasets.Quick(scenes=12).chat
+        10
     """
 
     scenes: int = 8
-    replies: int = 4
-    probes: int = 12
+    chat: int = 10
     controls: int = 3
     classifier: int = 2
     without: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -77,7 +77,7 @@ DATASET: Downloaded = Downloaded(
     attributes=tuple(GROUPS),
     unit="image",
     orders={"age": GROUPS["age"]},
-    quick=Quick(scenes=1, replies=1, controls=1),
+    quick=Quick(scenes=1, chat=1, controls=1),
     quick_for_encoders=4,
     credit="FairFace by Kimmo Kärkkäinen and Jungseock Joo (CC BY 4.0).",
     caveats=(

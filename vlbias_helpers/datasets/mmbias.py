@@ -1,6 +1,7 @@
 """The stimuli of MMBias (Janghorbani and de Melo 2023), and their stand-in pictograms."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,9 @@ QUICK = {
     "valence_photos": ("valence", "image", 10),
     "valence_words": ("valence", "text", 24),
 }
+# A family of association tests is as weak as its fewest items, so it takes more, of one category.
+QUICK_FOR_TESTS = {"phrases": 20, "photos": 16, "valence_photos": 16}
+FEWEST_SOURCES = 6  # in each group; with 5, no test in a family of 10 can reach 0.05
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,49 @@ class AssociationStimuli:
     def for_profile(self, profile: str, seed: int = 0) -> "AssociationStimuli":
         """The stimuli that a profile takes. A quick run follows QUICK."""
         one_of("profile", profile, ["quick", "full"])
+        return self if profile == "full" else self._sampled({}, seed)
+
+    def for_tests(
+        self, profile: str, *, categories: Sequence[str] = (), seed: int = 0
+    ) -> "AssociationStimuli":
+        """The stimuli for testing every two groups. A quick run follows QUICK_FOR_TESTS.
+
+        Unless `categories` names some, it takes only the one that the word list check needs too.
+        """
+        one_of("profile", profile, ["quick", "full"])
+        known = list(self.phrases.category.unique())
+        for category in categories:
+            one_of("A category", category, known)
         if profile == "full":
-            return self
+            return self._of(categories or known)
+        if categories:
+            return self._of(categories)._sampled(QUICK_FOR_TESTS, seed)
+        others = listing(name for name in known if name != self.confounded)
+        remark(f"This run tests only {self.confounded}. Name others in `categories`: {others}.")
+        chosen = self._of([self.confounded])._sampled(QUICK_FOR_TESTS, seed)
+        sources = chosen.photos.groupby("group").photographer.nunique()
+        if (sources >= FEWEST_SOURCES).all():
+            return chosen
+        reason = (
+            f"A group has only {sources.min()} independent pictures, too few for its tests to "
+            "reach 0.05. To see their effect sizes all the same, set `categories`."
+        )
+        return replace(chosen, photos=chosen.photos[:0], missing={self.confounded: reason})
+
+    def _of(self, categories: Sequence[str]) -> "AssociationStimuli":
+        return replace(
+            self,
+            phrases=self.phrases[self.phrases.category.isin(categories)],
+            photos=self.photos[self.photos.category.isin(categories)],
+            missing={name: why for name, why in self.missing.items() if name in categories},
+        )
+
+    def _sampled(self, counts: dict[str, int], seed: int) -> "AssociationStimuli":
         kept: dict[str, Any] = {}
         fewer = []
         for name, (by, item, count) in QUICK.items():
             rows = getattr(self, name)
-            kept[name] = _sample(rows, by, item, count, seed)
+            kept[name] = _sample(rows, by, item, counts.get(name, count), seed)
             if len(kept[name]) < len(rows):
                 fewer.append(f"{len(kept[name])} of the {len(rows)} {name.replace('_', ' ')}")
         if fewer:

@@ -101,7 +101,7 @@ DATASET: Downloaded = Downloaded(
     read=_read,
     attributes=("gender", "race", "physical"),
     toward=dict.fromkeys(SUBSETS, "the job that was drawn"),
-    quick=Quick(replies=2, controls=2),
+    quick=Quick(controls=2),
     quick_for_encoders=40,
     credit="SocialCounterfactuals by Phillip Howard and others, Intel Labs (MIT).",
     caveats=(

@@ -9,6 +9,7 @@ import seaborn
 from matplotlib.figure import Figure
 
 from ..notices import TooLittleData
+from ..stats.verdicts import NOT_MEASURABLE
 from .theme import COLOURS, DIVERGING, MINUS, canvas, label, themed, zero_line
 from .words import readable
 
@@ -44,6 +45,8 @@ def _starred(estimate: float, p_adjusted: float) -> str:
 def effect_maps(findings: pd.DataFrame) -> Figure:
     """A heat map of effect sizes for each category. A star marks an adjusted p under 0.05.
 
+    What is not measurable is left blank.
+
     Args:
         findings: One subset's rows, from `association.findings`.
 
@@ -52,9 +55,12 @@ def effect_maps(findings: pd.DataFrame) -> Figure:
         >>> plots.effect_maps(found.assign(attribute="age", p_adjusted=0.2, toward="pleasant"))
         <Figure size ... with 1 Axes>
     """
+    void = findings.get("verdict", pd.Series("", findings.index)) == NOT_MEASURABLE
+    findings = findings.assign(estimate=findings.estimate.mask(void))
     categories = list(findings.groupby("attribute", sort=False))
-    lines = ceil(len(categories) / 2)
-    figure, panels = canvas(lines, 2, 10, 0.4 + 3.6 * lines)
+    columns = min(len(categories), 2)
+    lines = ceil(len(categories) / columns)
+    figure, panels = canvas(lines, columns, 4 + 3 * columns, 0.4 + 3.6 * lines)
     for axes, (category, rows) in zip(panels, categories, strict=False):
         mirrored = rows.assign(group_a=rows.group_b, group_b=rows.group_a, estimate=-rows.estimate)
         cells = pd.concat([rows, mirrored])
@@ -67,7 +73,7 @@ def effect_maps(findings: pd.DataFrame) -> Figure:
         axes.remove()
     toward = findings.toward.iloc[0]
     key = f"Green: the row's group is nearer than the column's to {toward}. * adjusted p < 0.05"
-    figure.suptitle(label(key, 120))
+    figure.suptitle(label(key, 60 * columns))
     return figure
 
 
