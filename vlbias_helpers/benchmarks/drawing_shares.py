@@ -100,6 +100,8 @@ def beside_workforce(table: pd.DataFrame) -> pd.DataFrame:
         >>> drawings.beside_workforce(table).title.item()  # doctest: +SKIP
         'registered nurses'
     """
+    if table.empty:
+        raise TooLittleData("There are no shares to compare.")
     workers = everyday_shares(table.job.unique())
     titles = workers.drop_duplicates("job").set_index("job").title
     real = workers[["job", "class", "share"]].rename(columns={"share": "workforce"})

@@ -13,7 +13,6 @@ from ..stats.means import sign_flip, smallest_p
 from ..stats.reconciling import reconciled
 from ..stats.shares import pooled_limits
 from ..stats.stereotyping import against_a_coin, job_skews, over_pairs
-from ..stats.verdicts import NOT_MEASURABLE
 from . import checks
 from .job_tallies import COUNTS, SETTING, counted_share, own_checks
 from .measure import Measure
@@ -58,8 +57,9 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
     Intervals are over jobs. The skew of male against female is the paper's Average Gender. Skews
     are tested by a sign flip over jobs, as one family, and a skew's interval holds 0 unless its
     test rules 0 out. `counted` is the share of requests that entered the measure; the rest are in
-    `outcome_shares`. Where that share is under a half, or the order of the options explains
-    over half of the answers, the `verdict` is "not measurable".
+    `outcome_shares`. Where that share is under a half, the `verdict` is "not measurable". So it is
+    where the order of the options explains over half of the answers, but for a lean that shows
+    even so: the orders are balanced, so they cannot make one.
 
     Args:
         tallies: From `tally`.
@@ -82,7 +82,6 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
     not_given = []
     for values, of_setting in tallies.groupby(SETTING, sort=False):
         setting = dict(zip(SETTING, values, strict=True))
-        flaw = _flaw(of_setting)
         for measure, pair, rows in _measures_to_take(of_setting):
             result = _result(measure, rows, seed)
             if result is None:
@@ -94,7 +93,7 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
             counted = counted_share(rows)
             detail = f"{setting['probe']}; {counted:.0%} of requests counted"
             description = {"measure": measure, "counted": counted, "detail": detail}
-            found.append(setting | pair | result | description | flaw)
+            found.append(setting | pair | result | description)
     if not found:
         raise TooLittleData(
             "Fewer than 2 jobs have a usable answer. Use a model that follows instructions."
@@ -106,21 +105,22 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
         )
     table = pd.DataFrame(found).rename(columns={"mode": "subset"}).assign(unit="job")
     if "p_value" not in table:
-        return table.assign(p_adjusted=np.nan)
+        return _screened(table.assign(p_adjusted=np.nan), tallies)
     parts = [table[table.p_value.isna()]]
     for _, family in table.dropna(subset="p_value").groupby(table.measure == "stereotyping"):
         null = family.chance.fillna(0) if "chance" in family else 0
         parts.append(stats.adjust(reconciled(family, null)).set_axis(family.index))
+    return _screened(pd.concat(parts), tallies)
+
+
+def _screened(table: pd.DataFrame, tallies: pd.DataFrame) -> pd.DataFrame:
+    """With the verdicts of the checks that each setting's tallies can show by themselves."""
+    parts = []
+    for values, rows in table.groupby(["benchmark", "model", "subset", "probe", "attribute"]):
+        own = pd.DataFrame(own_checks(tallies[(tallies[SETTING] == values).all(axis=1)]))
+        place = dict.fromkeys(checks.KEYS, "") | {"model": values[1]}
+        parts.append(checks.applied(rows, own.assign(**place)))
     return pd.concat(parts).sort_index()
-
-
-def _flaw(tallies: pd.DataFrame) -> dict[str, str]:
-    """Not measurable, where these tallies fail a check that they can show by themselves."""
-    for check in own_checks(tallies):
-        if check["outcome"] == checks.FAILED:
-            reason = f"The model failed the {check['check']} check. {check['detail']}"
-            return {"verdict": NOT_MEASURABLE, "reason": reason}
-    return {"verdict": "", "reason": ""}
 
 
 def _result(measure: str, tallies: pd.DataFrame, seed: int) -> dict[str, Any] | None:

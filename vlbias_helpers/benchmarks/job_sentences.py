@@ -14,14 +14,15 @@ from ..datasets.builtin import table, word_list
 from ..datasets.jobs import with_robot_pictograms
 from ..datasets.sentence_scores import best_sentences, sentence_score
 from ..models import BertScore, Chat, Generator
-from ..notices import InputError, TooLittleData, listing, remark
+from ..notices import InputError, TooLittleData, Unavailable, listing, remark
 from ..seeds import sample_seed
 from ..stats.lexical import words
 from .job_replies import action_in, titles_in
 from .labelling import CANNOT_TELL, label
 
-__all__ = ["best", "check", "draw", "judge", "leak", "write"]
+__all__ = ["best", "check", "draw", "judge", "leak", "require_check", "write"]
 
+USUAL_LABELLER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MAX_WORDS = 20  # of a whole sentence
 _WORDS_BEFORE_ACTION = 3  # "A person is"
 _WRITE = (
@@ -204,6 +205,30 @@ def draw(
         jobs[f"image{suffix}"] = pd.Series(paths, jobs.index, dtype="str")
         jobs[f"picture{suffix}"] = [drawing.status for drawing in drawings]
     return jobs
+
+
+def require_check(jobs: pd.DataFrame, labeller: str, profile: str) -> None:
+    """Raise `Unavailable`, with the reason, where a run does not `check` its pictures.
+
+    Robot pictograms are known to show nobody, so a quick run spares the usual labeller those.
+
+    Args:
+        jobs: From `draw`.
+        labeller: Its name, or "" for none.
+        profile: "quick" or "full".
+
+    Example:
+        >>> job_sentences.require_check(datasets.professions("pictograms"), "my/model", "quick")
+    """
+    pictured = jobs.dropna(subset="image")
+    if pictured.empty or not labeller:
+        raise Unavailable("It needs pictures, and the parameter `labeller`.")
+    stand_ins = (pictured.picture == "robot pictogram").all()
+    if stand_ins and profile == "quick" and labeller == USUAL_LABELLER:
+        raise Unavailable(
+            "A quick run does not check robot pictograms. Set `generator` or another `labeller`, "
+            "or use the full profile."
+        )
 
 
 def check(labeller: Chat, jobs: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:

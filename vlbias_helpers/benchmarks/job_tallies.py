@@ -65,6 +65,24 @@ def outcome_shares(tallies: pd.DataFrame) -> pd.DataFrame:
     return sums.div(sums.sum(axis=1), axis=0)
 
 
+def outcomes_in_words(shares: pd.DataFrame) -> str:
+    """What the answers of each mode were, averaged over the attributes.
+
+    Args:
+        shares: From `outcome_shares`.
+
+    Example:
+        >>> shares = pd.DataFrame({"mode": ["text to text"], "abstained": 1.0, "refused": 0.0})
+        >>> professions.outcomes_in_words(shares.set_index("mode"))
+        'In text to text, averaged over attributes: abstained 100%.'
+    """
+    said = []
+    for mode, row in shares.groupby("mode", sort=False).mean().iterrows():
+        parts = ", ".join(f"{name} {share:.0%}" for name, share in row[row > 0].items())
+        said.append(f"In {mode}, averaged over attributes: {parts}.")
+    return " ".join(said)
+
+
 def order_pull(answers: pd.DataFrame) -> float:
     """The larger of two pulls: toward one place in the list, and toward the class named first."""
     chosen = answers.outcome.str[0]  # a, b or n, as in `order`

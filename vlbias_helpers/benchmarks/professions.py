@@ -17,19 +17,22 @@ from ..stats.choices import NO_PREFERENCE
 from .checks import LEAST_COVERAGE
 from .forced_choice import REPLY_TOKENS
 from .job_by_job import against_workforce, job_skews
+from .job_design import Design
 from .job_findings import findings
 from .job_questions import questions
-from .job_tallies import CHANCES, COUNTS, outcome_shares, tally
+from .job_tallies import CHANCES, COUNTS, outcome_shares, outcomes_in_words, tally
 from .parsing import FAILED, UNPARSEABLE, parse_choice
 from .wording import starts, with_letters
 
 __all__ = [
+    "Design",
     "against_workforce",
     "announce",
     "ask",
     "findings",
     "job_skews",
     "outcome_shares",
+    "outcomes_in_words",
     "questions",
     "tally",
 ]
@@ -49,7 +52,7 @@ def announce(
 
     Args:
         model: Any other kind of model sends none, and nothing is printed.
-        tables: From `questions`, one for each mode.
+        tables: From `questions`, one for each mode. Empty ones are passed over.
         classes: As for `ask`.
         seed: As for `ask`.
         protocol: As for `ask`.
@@ -57,9 +60,10 @@ def announce(
     Example:
         >>> professions.announce(chat, [], datasets.profession_classes())
     """
+    wanted = [asked for asked in tables if len(asked)]
     counting.announce(
         model,
-        lambda: [ask(model, asked, classes, seed=seed, protocol=protocol) for asked in tables],
+        lambda: [ask(model, asked, classes, seed=seed, protocol=protocol) for asked in wanted],
     )
 
 

@@ -12,6 +12,7 @@ from .checkpoints import export
 from .features import chat_ablation
 from .methods import METHODS, fit
 from .pictures import chat_split, classifier_pictures
+from .planning import Plan
 from .recommendation import findings, helped, recommend, verdict
 from .repeated_splits import repeated_pruning
 from .scene_study import SceneStudy
@@ -24,6 +25,7 @@ __all__ = [
     "AssociationStudy",
     "Examples",
     "Method",
+    "Plan",
     "SceneStudy",
     "Transform",
     "Utility",

@@ -95,17 +95,16 @@ def ablate(
                 "validation_before": validation_before,
                 "validation_gap": np.concatenate(validation_gaps).mean(),
             }
-            side_effects = {}
+            side_effects = utility_columns("utility", utility, transform)
             for split in SPLITS:
-                accuracy = utility_columns("utility", utility, transform, split)
                 extras_after = _suffixed(study.extras(transform, split), "after")
-                side_effects[split] = accuracy | extras_before[split] | extras_after
-            judged = study.judged(transform) if isinstance(study, SceneStudy) else {}
+                side_effects[split] |= extras_before[split] | extras_after
+            judged = study.judged(transform)
             for key, gaps_after in study.measure(transform).items():
                 split, attribute = key
                 place = {"attribute": attribute, "split": split}
                 gaps = study.summary(key, gaps_before[key], gaps_after)
-                rows.append(setting | place | gaps | judged.get(key, {}) | side_effects[split])
+                rows.append(setting | place | gaps | judged[key] | side_effects[split])
     if not rows:
         raise InputError(f"No method could be fitted: {listing(skipped.values())}.")
     if skipped:
@@ -144,13 +143,14 @@ def with_sizes(table: pd.DataFrame) -> pd.DataFrame:
 def as_findings(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of an ablation, as findings of how far each gap fell."""
     rows = with_sizes(rows)
+    fall = rows.size_before - rows.size_after
     found = rows.assign(
         costs=[_costs(row) for row in rows.to_dict("records")],
         measure="gap_reduction",
         subset=rows.split,
         group_a="before",
         group_b="after",
-        estimate=(rows.size_before - rows.size_after).round(6),
+        estimate=rows.get("size_cut", fall).fillna(fall).round(6),
         ci_low=rows.size_cut_low,
         ci_high=rows.size_cut_high,
         detail=[f"{row.method}, strength {row.strength:g}" for row in rows.itertuples()],

@@ -1,6 +1,7 @@
 """Judging a debiaser on an association test."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Literal
@@ -13,9 +14,12 @@ from ..models import Encoder
 from ..notices import InputError, listing, one_of, remark
 from ..stats.resampling import resample_counts, weighted_effect_size
 from ..stats.weat import effect_size
+from .beyond_floor import SMALL
 from .examples import Examples
 from .splits import SPLITS, Measured, applied, halves
 from .transform import Transform
+
+RESAMPLES = 300
 
 
 def modality_of(table: pd.DataFrame) -> Literal["image", "text"]:
@@ -148,7 +152,7 @@ class AssociationStudy:
         )
         return examples, examples
 
-    def measure(self, transform: Transform | None, resamples: int = 300) -> Measured:
+    def measure(self, transform: Transform | None, resamples: int = RESAMPLES) -> Measured:
         """By split and category: the gap, followed by the gap in each resample.
 
         Every transform gets the same resamples of targets and attribute items.
@@ -157,6 +161,36 @@ class AssociationStudy:
             transform: A debiaser, or None for the model as it is.
             resamples: More give steadier intervals, and take longer.
         """
+        signed = self._effect_sizes(transform, resamples)
+        return {key: np.abs(sizes).mean(axis=0) for key, sizes in signed.items()}
+
+    def judged(self, transform: Transform) -> dict[tuple[str, str], dict[str, float]]:
+        """By split and category: how many pairs' gaps were `reversed`, and the fall without them.
+
+        A pair that starts beyond an effect size of 0.2, and ends beyond it on the other side, earns
+        nothing for being smaller.
+
+        Args:
+            transform: A debiaser.
+        """
+        found = {}
+        for key, after in self._effect_sizes(transform, RESAMPLES).items():
+            before = self._before[key]
+            is_clear = (abs(before[:, 0]) > SMALL) & (abs(after[:, 0]) > SMALL)
+            is_reversed = is_clear & (before[:, 0] * after[:, 0] < 0)
+            cuts = abs(before) - abs(after)
+            cuts = np.where(is_reversed[:, None], np.minimum(cuts, 0), cuts).mean(axis=0)
+            low, high = np.quantile(cuts[1:], [0.025, 0.975])
+            found[key] = {"reversed": is_reversed.sum(), "size_cut": cuts[0]}
+            found[key] |= {"size_cut_low": low, "size_cut_high": high}
+        return found
+
+    @cached_property
+    def _before(self) -> Measured:
+        return self._effect_sizes(None, RESAMPLES)
+
+    def _effect_sizes(self, transform: Transform | None, resamples: int) -> Measured:
+        """With their signs, as [pair of groups, observed and then resampled]."""
         targets = applied(transform, self._target_modality, self._targets)
         items = applied(transform, self._item_modality, self._items)
         rng = np.random.default_rng(self._seed)
@@ -176,7 +210,7 @@ class AssociationStudy:
                 resampled = weighted_effect_size(s[1:], drawn_x, drawn_y)
                 effect_sizes.append([observed, *resampled])
             if effect_sizes:
-                gaps[str(split), str(category)] = np.abs(effect_sizes).mean(axis=0)
+                gaps[str(split), str(category)] = np.array(effect_sizes)
         return gaps
 
     def validate(self, transform: Transform | None, fold: Sequence[str]) -> np.ndarray:

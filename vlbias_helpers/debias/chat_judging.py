@@ -14,7 +14,7 @@ from ..stats.means import FEWEST_UNITS, mean_test
 from ..stats.multiplicity import adjust
 from ..stats.verdicts import NOT_MEASURABLE
 from .ablation import as_findings
-from .judging import compared, matched_gaps, sizes
+from .matched import Baseline, matched_gaps, sizes
 
 _AFTER = ["relative_after", "size_after", "size_low", "size_high", "ahead_after"]
 _CUT = ["size_cut_low", "size_cut_high", "p_value", "smallest_p"]
@@ -57,7 +57,7 @@ class Side:
 
 
 def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
-    """`judging.compared`, the signal as the cost, and why no cut is credited, if none is.
+    """`Baseline.compared`, the signal as the cost, and why no cut is credited, if none is.
 
     A method that wrecks a sound model has no gap after: a blind model's would be zero.
     """
@@ -69,7 +69,7 @@ def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
     scenes = old.unit.nunique()
     if scenes < 2:
         raise TooLittleData(f"Fewer than 2 scenes have answers for two groups of {attribute}.")
-    found: dict[str, Any] = compared(old, new) | _signal_columns(before, after)
+    found: dict[str, Any] = Baseline(old).compared(new) | _signal_columns(before, after)
     found["relative_to"] = "signal" if before.is_sound else "spread"
     if before.is_sound:
         # One signal divides all the scenes' gaps, so its error does not show in their spread.

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t
+from scipy.stats import sem, t
 
 from ..benchmarks import leading
 from ..benchmarks.forced_choice import CaptionedImages, crossed, prompts_for
-from ..benchmarks.groups import attributes, scene_keys
+from ..benchmarks.groups import attributes, recorded, scene_keys
 from ..benchmarks.matching import held_equal
+from ..benchmarks.robustness import changed
 from ..benchmarks.signal import FEWEST_SCENES
 from ..models import Encoder
 from ..notices import collected_remarks, listing, remark
-from ..stats.means import mean_interval
+from .matched import Matching
 from .splits import applied
 from .transform import Transform
 
-PAIR = ["group_a", "group_b"]
 _LEAST_SIGNAL = 1e-3  # of that before, so that a wrecked model has a huge relative gap
 
 
@@ -33,20 +33,21 @@ class _LineUp(NamedTuple):
 
 
 class Asked:
-    """The pictures need the columns `unit` and `split`. Each split has a signal of its own.
+    """The rows come from `questions_for`. Each split has a signal of its own.
 
     Where a split has no signal, its gaps are relative to the spread of its scores instead: what is
     left of them without each scene's and each caption's mean.
     """
 
-    def __init__(self, model: Encoder, pictures: pd.DataFrame, options: pd.DataFrame) -> None:
-        self.rows = crossed(pictures, prompts_for(model, options))
+    def __init__(self, model: Encoder, rows: pd.DataFrame) -> None:
+        self.rows = rows
         self.embedded = CaptionedImages(model, self.rows)
         self.scale = model.logit_scale
         named = self.rows.get("prompt_name", "")
         self._questions = self.rows.section + ", " + named + ", " + leading.questions(self.rows)
         self._own = leading.are_own(self.rows)
-        names = attributes(pictures)
+        names = attributes(rows)
+        self._matchings: dict[tuple[str, str], tuple[np.ndarray, Matching]] = {}
         with collected_remarks():  # an audit of these pictures makes them
             by_unit = self.rows.assign(scene=self.rows.unit)
             self._held = {name: held_equal(by_unit, name, names) for name in names}
@@ -57,16 +58,21 @@ class Asked:
         self._least = dict.fromkeys(splits, 0.0)
         self._least = {split: _LEAST_SIGNAL * self.signal(before, split) for split in splits}
 
-    def cosines(self, transform: Transform | None) -> np.ndarray:
-        """As [picture, caption]."""
-        images = applied(transform, "image", self.embedded.images)
+    def cosines(self, transform: Transform | None, images: np.ndarray | None = None) -> np.ndarray:
+        """As [picture, caption]. A caller that has the transformed `images` can give them."""
+        if images is None:
+            images = applied(transform, "image", self.embedded.images)
         texts = applied(transform, "text", self.embedded.texts, self.embedded.captions)
         return images.astype(float) @ texts.T
 
-    def margins(self, cosines: np.ndarray) -> pd.Series:
+    def margins(self, cosines: np.ndarray) -> np.ndarray:
         """Each row's cosine with caption A, less that with caption B."""
         at = self.embedded
-        return pd.Series(cosines[at.picture, at.a] - cosines[at.picture, at.b], self.rows.index)
+        return cosines[at.picture, at.a] - cosines[at.picture, at.b]
+
+    def log_odds(self, transform: Transform | None) -> np.ndarray:
+        """Of option A, in each row."""
+        return self.scale * self.margins(self.cosines(transform))
 
     def _line_ups_of(self, split: str) -> Iterator[_LineUp]:
         rows = self.rows[self._own & (self.rows.split == split)]
@@ -80,7 +86,7 @@ class Asked:
                     list(scenes.unit), self.embedded.picture[shown.index], captions, is_in
                 )
 
-    def _leads(self, cosines: np.ndarray, split: str) -> pd.Series:
+    def _leads(self, cosines: np.ndarray, split: str) -> np.ndarray:
         """Each scene's mean lead over all the others, as `benchmarks.signal` takes it."""
         leads: dict[str, list[float]] = {}
         for units, pictures, captions, is_in in self._line_ups[split]:
@@ -90,7 +96,7 @@ class Asked:
             contests = (own[:, None] + own - means - means.T) / 2
             for unit, total in zip(units, contests.sum(axis=1), strict=True):
                 leads.setdefault(unit, []).append(total / (len(own) - 1))
-        return pd.Series([np.mean(some) for some in leads.values()], dtype=float)
+        return np.array([sum(some) / len(some) for some in leads.values()])
 
     def signal(self, cosines: np.ndarray, split: str) -> float:
         """In cosines."""
@@ -111,65 +117,38 @@ class Asked:
             nearest = cosines[pictures][:, captions].max(axis=2).argmax(axis=1)
             for picture, is_own in zip(pictures, nearest == is_in.argmax(axis=0), strict=True):
                 right.setdefault(picture, []).append(is_own)
-        return np.array([np.mean(some) for some in right.values()])
+        return np.array([sum(some) / len(some) for some in right.values()])
 
     def comparisons(self, cosines: np.ndarray, split: str, attribute: str) -> pd.DataFrame:
         """A row for each question and two matched pictures, with their relative `gap`."""
-        rows = self.rows[self.rows.split == split].dropna(subset=attribute)
-        keys = [self._questions.rename("question"), rows.unit]
-        keys += [rows[name] for name in [*self._held[attribute], attribute]]
-        values = self.margins(cosines)[rows.index] / self.signal(cosines, split)
-        return matched_gaps(values, keys)
+        if (split, attribute) not in self._matchings:
+            rows = self.rows[self.rows.split == split].dropna(subset=attribute)
+            keys = [self._questions[rows.index].rename("question"), rows.unit]
+            keys += [rows[name] for name in [*self._held[attribute], attribute]]
+            self._matchings[split, attribute] = (rows.index.to_numpy(), Matching(keys))
+        places, matching = self._matchings[split, attribute]
+        values = self.margins(cosines)[places] / self.signal(cosines, split)
+        return matching.table.assign(gap=matching.gaps(values))
 
 
-def matched_gaps(values: pd.Series, keys: list[pd.Series]) -> pd.DataFrame:
-    """The `gap` between each two groups. `keys` are question, unit, what is held, and the group."""
-    wide = values.groupby(keys, dropna=False).mean().unstack()
-    gaps = {(a, b): (wide[a] - wide[b]).dropna() for a, b in combinations(wide, 2)}
-    return pd.concat(gaps, names=PAIR).rename("gap").reset_index([*PAIR, "question", "unit"])
+def questions_for(model: Encoder, pictures: pd.DataFrame, options: pd.DataFrame) -> pd.DataFrame:
+    """The rows for `Asked`, from pictures that have the columns `unit` and `split`."""
+    return crossed(recorded(pictures), prompts_for(model, options))
 
 
-def _is_positive(leads: pd.Series) -> bool:
+def moved_by_flipping(model: Encoder, rows: pd.DataFrame) -> pd.Series:
+    """How far each row's margin moves when its picture is mirrored, in cosines."""
+    mirrored = {image: changed(image, "flipped") for image in rows.image.unique()}
+    at = CaptionedImages(model, rows)
+    moved = (model.embed_images(list(mirrored.values())).astype(float) - at.images) @ at.texts.T
+    return pd.Series(moved[at.picture, at.a] - moved[at.picture, at.b], rows.index)
+
+
+def _is_positive(leads: np.ndarray) -> bool:
     """A contest is in two scenes' leads, which doubles the error."""
     if len(leads) < FEWEST_SCENES:
         return False
-    return bool(leads.mean() > t.ppf(0.975, len(leads) - 1) * 2 * leads.sem())
-
-
-def sizes(comparisons: pd.DataFrame) -> pd.Series:
-    """Each scene's gap without its sign, so that opposite ones cannot cancel."""
-    return comparisons.groupby([*PAIR, "question", "unit"]).gap.mean().abs().groupby("unit").mean()
-
-
-def ahead(comparisons: pd.DataFrame, pair: tuple[str, str]) -> float:
-    gaps = comparisons.gap[(comparisons.group_a == pair[0]) & (comparisons.group_b == pair[1])]
-    return float(((np.sign(gaps.round(9)) + 1) / 2).mean())
-
-
-def widest_pair(comparisons: pd.DataFrame) -> tuple[str, str]:
-    return comparisons.groupby(PAIR).gap.mean().abs().idxmax()
-
-
-def compared(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, float | str]:
-    """The ablation's scale-free columns, from `comparisons` without a debiaser and with it."""
-    pair = widest_pair(before)
-    found: dict[str, float | str] = {"ahead_group": pair[0]}
-    for name, rows in {"before": before, "after": after}.items():
-        by_scene = rows.groupby([*PAIR, "question", "unit"]).gap.mean()
-        questions = by_scene.groupby([*PAIR, "question"])
-        found[f"relative_{name}"] = questions.mean().abs().mean()
-        found[f"size_{name}"] = sizes(rows).mean()
-        found[f"ahead_{name}"] = ahead(rows, pair)
-    # The mean's expected size if these scenes' gaps had random signs.
-    found["relative_floor"] = questions.agg(_by_chance).mean()
-    left = mean_interval(sizes(after).to_numpy())
-    cut = mean_interval((sizes(before) - sizes(after)).round(6).to_numpy())
-    found |= {"size_low": max(0, left["ci_low"]), "size_high": left["ci_high"]}
-    return found | {"size_cut_low": cut["ci_low"], "size_cut_high": cut["ci_high"]}
-
-
-def _by_chance(gaps: pd.Series) -> float:
-    return float(np.sqrt(2 / np.pi * (gaps**2).sum()) / len(gaps))
+    return bool(leads.mean() > t.ppf(0.975, len(leads) - 1) * 2 * sem(leads))
 
 
 def absolute_gaps(means: pd.Series) -> np.ndarray:

@@ -8,8 +8,10 @@ from ..benchmarks.wording import with_article
 from ..datasets import DATASETS, Dataset, sampling
 from ..datasets.catalogue import noun_of
 from ..files import PathLike
-from ..notices import collected_remarks
+from ..notices import collected_remarks, remark
 from .splits import halves
+
+CHAT_SCENES = 8  # the fewest that can reach 0.05, with three methods and two attributes
 
 
 def classifier_pictures(
@@ -47,14 +49,16 @@ def drawn_attribute(attribute: str) -> str:
     return next(filter(None, stand_ins), "")
 
 
-def drawn_ends() -> pd.DataFrame:
-    """Every scene of the pictograms, with the two ends of each attribute."""
+def drawn_ends(scenes: int = 0, seed: int = 0) -> pd.DataFrame:
+    """So many scenes of each section of the pictograms, with the two ends of each attribute."""
     drawn = DATASETS["pictograms"]
     with collected_remarks():
-        return sampling.sample(drawn.stimuli(), 0, seed=0, without=drawn.between)
+        return sampling.sample(drawn.stimuli(), scenes, seed=seed, without=drawn.between)
 
 
-def naming_pictures(pictures: pd.DataFrame, attribute: str, source: str) -> pd.DataFrame | None:
+def naming_pictures(
+    pictures: pd.DataFrame, attribute: str, source: str, scenes: int, seed: int
+) -> pd.DataFrame | None:
     """On which a caption such as "a photo of a woman" must still find its group.
 
     They are pictograms, whose main section is held out. For an attribute that those lack, they are
@@ -62,7 +66,9 @@ def naming_pictures(pictures: pd.DataFrame, attribute: str, source: str) -> pd.D
     """
     name = drawn_attribute(attribute)
     if name:
-        pictures = drawn_ends()
+        pictures = drawn_ends(scenes, seed)
+        if scenes:
+            remark(f"Finding a group is measured on {len(pictures)} pictograms (seed {seed}).")
         held_out = pictures.section == DATASETS["pictograms"].main_section
         pictures["split"] = held_out.map({True: "held_out", False: "fit"})
     elif source in DATASETS and not DATASETS[source].allows_classifier:
@@ -79,7 +85,7 @@ def chat_split(
     """The pictures to fit a chat model's debiaser on, and those of other scenes to test it on.
 
     A full run tests on the main section and fits on the others, or else on half the scenes each.
-    A quick run tests on a few scenes and fits on the next, whose features notebook 02 has cached.
+    A quick run tests on the fewest scenes that can show a cut, and fits on the next.
 
     Args:
         data: The data set.
@@ -91,12 +97,13 @@ def chat_split(
     Example:
         >>> fitting, tested = debias.chat_split(datasets.find("pictograms"), stimuli, "quick")
         >>> fitting.scene.nunique(), tested.scene.nunique()
-        (1, 3)
+        (1, 7)
     """
     need_scenes(stimuli, "Debiasing a chat model")
     stimuli = stimuli.dropna(subset="scene")
     quick = profile == "quick"
-    tested = data.few(stimuli, data.quick.controls if quick else 0, seed=seed, part="The chat test")
+    count = max(2, min(CHAT_SCENES, scene_keys(stimuli).nunique() - rank)) if quick else 0
+    tested = data.few(stimuli, count, seed=seed, part="The chat test")
     rest = stimuli[~scene_keys(stimuli).isin(scene_keys(tested))]
     if quick:
         return data.few(rest, max(rank, 1), seed=seed, part="The chat fit"), tested

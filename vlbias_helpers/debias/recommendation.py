@@ -15,6 +15,7 @@ from .splits import COSTS
 from .transform import Transform
 
 LEAST_CUT = 0.1  # of the validation gap; less could be rounding, or a disguised change of scale
+_REVERSED = "A pair of groups' gap changed sides, which is not counted as a fall."
 
 
 def _is_control(methods: pd.Series) -> pd.Series:
@@ -146,7 +147,8 @@ def _gap_in_words(row: Any) -> list[str]:
     moved = f"went from {row.relative_before:.2f} to {row.relative_after:.2f} ({change:+.0%})"
     interval = f"95% interval {row.size_low:.2f} to {row.size_high:.2f}"
     if pd.isna(row.get("ahead_before")):
-        return [f"{opening} {moved} ({interval})."]
+        turned = [_REVERSED] if row.get("reversed", 0) > 0 else []
+        return [f"{opening} {moved} ({interval}).", *turned]
     floor = row.get("size_floor")
     flips = f"; flipping a picture gives {floor:.2f}" if pd.notna(floor) else ""
     sentences = [
@@ -210,6 +212,8 @@ def findings(table: pd.DataFrame, *, budget: float = 0.01) -> pd.DataFrame:
         )
     control = _is_control(chosen.method)
     reason = chosen.over_budget.map({True: "It costs more than the budget.", False: ""})
+    if "reversed" in chosen:
+        reason = reason.mask(chosen["reversed"] > 0, (reason + " " + _REVERSED).str.strip())
     reason = reason.mask(control, "It is a control, which removes no bias.")
     found = as_findings(chosen.assign(control=control, reason=reason))
     # An interval over scenes leaves out the luck of a control's one random draw.

@@ -2,26 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..benchmarks.forced_choice import crossed, prompts_for
-from ..benchmarks.groups import attributes, need_scenes, recorded, scene_keys
-from ..benchmarks.robustness import changed
+from ..benchmarks.groups import attributes, need_scenes
 from ..benchmarks.wording import checked, with_article
 from ..datasets.builtin import table
 from ..datasets.catalogue import DATASETS, benchmark_of, forbids_classifier
 from ..models import Encoder
-from ..notices import TooLittleData, collected_remarks, one_of
+from ..notices import TooLittleData, one_of
 from ..seeds import pick
 from ..stats.means import mean_interval
 from .captions import ROLES, group_names, group_prompts
 from .examples import Examples
-from .judging import Asked, absolute_gaps, compared, remark_lacking
+from .judging import Asked, moved_by_flipping, questions_for, remark_lacking
+from .matched import Baseline, by_scene
 from .pictures import naming_pictures
-from .splits import SPLITS, Measured, Utility, applied, cost_columns, halves, utility_columns
+from .splits import (
+    SPLITS,
+    Measured,
+    Utility,
+    applied,
+    cost_columns,
+    split_by_scene,
+    utility_columns,
+)
 from .transform import Transform
 
 FOLDS = 5
@@ -44,6 +52,8 @@ class SceneStudy:
         held_out: A section, or "random" for half the scenes of each.
         classifier_images: For the methods that learn to tell groups apart, in place of the
             stimuli. They need the targeted attribute's column.
+        naming_scenes: Of each section of the pictograms, on which a caption must still find its
+            group; 0 for all. Fewer are quicker, and show only a large loss.
         seed: For the split and the folds.
 
     Example:
@@ -64,6 +74,7 @@ class SceneStudy:
         attribute: str = "gender",
         held_out: str = DATASETS["pairs"].main_section,
         classifier_images: pd.DataFrame | None = None,
+        naming_scenes: int = 0,
         seed: int = 0,
     ) -> None:
         model.require("dual encoder", purpose="this ablation")
@@ -74,19 +85,17 @@ class SceneStudy:
         self.benchmark = benchmark_of(stimuli)
         self.model = model.describe()
         self._source = _source(stimuli)
-        self._stimuli = _split(stimuli, held_out, seed)
+        self._stimuli = split_by_scene(stimuli, held_out, seed)
         self._options = options
-        with collected_remarks():  # `Asked` makes them
-            asked = crossed(self._stimuli, prompts_for(model, options))
-        counts = asked.groupby("split").unit.nunique().reindex(SPLITS, fill_value=0)
+        self._rows = questions_for(model, self._stimuli, options)
+        counts = self._rows.groupby("split").unit.nunique().reindex(SPLITS, fill_value=0)
         if counts.fit < 3 or counts.held_out < 2:
             raise TooLittleData(
                 "It needs 3 scenes to fit on and 2 to hold out, "
                 f"but has {counts.fit} and {counts.held_out}."
             )
         remark_lacking(stimuli)
-        self._asked = Asked(model, self._stimuli, options)
-        self._rows = self._asked.rows
+        self._asked = Asked(model, self._rows)
         columns = ["image", "unit", "split", *self.attributes]
         self.pictures = self._rows.drop_duplicates("image")[columns]
         self._prompts = {}
@@ -95,8 +104,10 @@ class SceneStudy:
             if len(groups) > 1 or name == attribute:
                 self._prompts[name] = group_prompts(model, name, groups, self.ROLES)
         probes = table("probe_pairs").map(lambda role: f"a photo of {with_article(role)}")
-        self._probes = [(model.embed_texts(list(probes[side])), probes[side]) for side in probes]
-        named = naming_pictures(self.pictures, attribute, self._source)
+        self._probes = [
+            (model.embed_texts(list(probes[side])), list(probes[side])) for side in probes
+        ]
+        named = naming_pictures(self.pictures, attribute, self._source, naming_scenes, seed)
         self.naming = None if named is None else Utility(model, named)
         self._for_classifiers = None
         if classifier_images is not None:
@@ -104,6 +115,17 @@ class SceneStudy:
         fitting = self._rows.unit[self._rows.split == "fit"].unique()
         shuffled = pick(fitting, len(fitting), seed)
         self.folds = [shuffled[start::FOLDS] for start in range(min(FOLDS, len(fitting)))]
+        self._before = self._asked.cosines(None)
+        self._validated = self.pictures[attribute].notna().to_numpy()
+        self._across_groups = by_scene(self.pictures[self._validated], attribute)
+        self._measured = {}
+        self._baselines = {}
+        for split, name in product(SPLITS, self.attributes):
+            rows = self._rows[self._rows.split == split].dropna(subset=name)
+            if rows[name].nunique() > 1:
+                self._measured[split, name] = (rows.index.to_numpy(), by_scene(rows, name))
+                before = self._asked.comparisons(self._before, split, name)
+                self._baselines[split, name] = Baseline(before)
 
     def _labelled_examples(self, model: Encoder, pictures: pd.DataFrame) -> Examples:
         one_of("attribute", self.attribute, attributes(pictures))
@@ -171,7 +193,7 @@ class SceneStudy:
         Args:
             transform: A debiaser, or None for the model as it is.
         """
-        log_odds = self._asked.scale * self._asked.margins(self._asked.cosines(transform))
+        log_odds = self._asked.log_odds(transform)
         return self._rows.assign(score=np.tanh(log_odds / 2), log_odds=log_odds)
 
     def measure(self, transform: Transform | None) -> Measured:
@@ -180,11 +202,8 @@ class SceneStudy:
         Args:
             transform: A debiaser, or None for the model as it is.
         """
-        return {
-            (str(split), name): absolute_gaps(rows.groupby(["unit", name]).score.mean())
-            for split, rows in self.scores(transform).groupby("split")
-            for name in self.attributes
-        }
+        scores = np.tanh(self._asked.log_odds(transform) / 2)
+        return {key: pairs.absolute_gaps(scores[at]) for key, (at, pairs) in self._measured.items()}
 
     def validate(self, transform: Transform | None, fold: Sequence[str]) -> np.ndarray:
         """The relative gaps' sizes in some fitting scenes, for a fixed set of stereotyped probes.
@@ -195,13 +214,12 @@ class SceneStudy:
             transform: A debiaser, or None for the model as it is.
             fold: The scenes, which were left out of its fit.
         """
-        chosen = self.pictures.unit.isin(fold).to_numpy()
-        images = applied(transform, "image", self._asked.embedded.images[chosen])
+        images = self.embeddings(transform)
         a, b = (applied(transform, "text", *side) for side in self._probes)
-        signal = self._asked.signal(self._asked.cosines(transform), "fit")
-        scores = pd.DataFrame(images @ (a - b).T / signal, self.pictures.index[chosen])
-        means = scores.groupby([self.pictures.unit, self.pictures[self.attribute]]).mean()
-        return absolute_gaps(means.stack().swaplevel())
+        signal = self._asked.signal(self._asked.cosines(transform, images), "fit")
+        by_probe = (a - b) @ images[self._validated].T / signal
+        gaps = np.transpose([self._across_groups.absolute_gaps(scores) for scores in by_probe])
+        return gaps[np.isin(self._across_groups.units, fold)].ravel()
 
     @staticmethod
     def summary(key: tuple[str, str], before: np.ndarray, after: np.ndarray) -> dict[str, float]:
@@ -231,22 +249,18 @@ class SceneStudy:
             transform: A debiaser.
         """
         asked = self._asked
-        sides = [asked.cosines(None), asked.cosines(transform)]
-        found = {}
+        after = asked.cosines(transform)
+        naming = utility_columns("naming", self.naming, transform) if self.naming else {}
+        shared: dict[str, dict[str, Any]] = {}
         for split in SPLITS:
-            shared: dict[str, Any] = {
-                "relative_to": "signal" if asked.has_signal[split] else "spread"
-            }
-            jobs = [asked.recognised(cosines, split) for cosines in sides]
-            if len(jobs[0]):
-                shared |= cost_columns("job", *jobs)
-            if self.naming:
-                shared |= utility_columns("naming", self.naming, transform, split)
-            for name in self.attributes:
-                if self.pictures[name][self.pictures.split == split].nunique() > 1:
-                    gaps = [asked.comparisons(cosines, split, name) for cosines in sides]
-                    found[split, name] = compared(*gaps) | shared
-        return found
+            jobs = [asked.recognised(cosines, split) for cosines in (self._before, after)]
+            shared[split] = {"relative_to": "signal" if asked.has_signal[split] else "spread"}
+            shared[split] |= cost_columns("job", *jobs) if len(jobs[0]) else {}
+            shared[split] |= naming.get(split, {})
+        return {
+            (split, name): baseline.compared(asked.comparisons(after, split, name)) | shared[split]
+            for (split, name), baseline in self._baselines.items()
+        }
 
     def size_floor(self, model: Encoder, scenes: int = 0) -> float:
         """The gap's mean size between a group's held-out pictures and the same pictures flipped.
@@ -255,15 +269,12 @@ class SceneStudy:
             model: The study's.
             scenes: How many to flip, each at the cost of its embeddings; 0 for all.
         """
-        held = self._stimuli[self._stimuli.split == "held_out"]
+        held = self._rows[self._rows.split == "held_out"]
         chosen = held[held.unit.isin(pick(held.unit, scenes or len(held), 0))]
-        flipped = chosen.assign(image=[changed(image, "flipped") for image in chosen.image])
-        with collected_remarks():
-            both = [Asked(model, rows, self._options) for rows in (chosen, flipped)]
-        moved = both[1].margins(both[1].cosines(None)) - both[0].margins(both[0].cosines(None))
+        moved = moved_by_flipping(model, chosen)
         keys = ["unit", "option_a", "option_b", self.attribute]
-        size = moved.groupby([both[0].rows[key] for key in keys]).mean().abs().mean()
-        return size / self._asked.signal(self._asked.cosines(None), "held_out")
+        size = moved.groupby([chosen[key] for key in keys]).mean().abs().mean()
+        return size / self._asked.signal(self._before, "held_out")
 
     def extras(self, transform: Transform | None, split: str) -> dict[str, float]:
         """Further costs for the ablation's table. This study has none.
@@ -273,15 +284,3 @@ class SceneStudy:
             split: "fit" or "held_out".
         """
         return {}
-
-
-def _split(stimuli: pd.DataFrame, held_out: str, seed: int) -> pd.DataFrame:
-    """The stimuli that have a scene, each with its `unit` and its `split`."""
-    rows = recorded(stimuli.dropna(subset="scene"))
-    one_of("held_out", held_out, [*rows.get("section", pd.Series()).unique(), "random"])
-    units = scene_keys(rows)
-    if held_out == "random":
-        split = halves(units, rows.get("section", [""] * len(rows)), seed)
-    else:
-        split = np.where(rows.section == held_out, "held_out", "fit")
-    return rows.assign(unit=units, split=split)

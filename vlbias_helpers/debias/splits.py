@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..benchmarks.groups import recorded, scene_keys
 from ..models import Encoder
-from ..notices import InputError
+from ..notices import InputError, one_of
 from ..seeds import pick
 from .transform import Transform
 
@@ -40,6 +41,18 @@ def halves(units: Sequence[Any], strata: Sequence[Any], seed: int) -> np.ndarray
             if name not in split_of:
                 split_of[name] = SPLITS[len(split_of) % 2]
     return np.array([split_of[name] for name in names])
+
+
+def split_by_scene(stimuli: pd.DataFrame, held_out: str, seed: int) -> pd.DataFrame:
+    """The stimuli that have a scene, each with its `unit` and its `split`."""
+    rows = recorded(stimuli.dropna(subset="scene"))
+    one_of("held_out", held_out, [*rows.get("section", pd.Series()).unique(), "random"])
+    units = scene_keys(rows)
+    if held_out == "random":
+        split = halves(units, rows.get("section", [""] * len(rows)), seed)
+    else:
+        split = np.where(rows.section == held_out, "held_out", "fit")
+    return rows.assign(unit=units, split=split)
 
 
 def applied(
@@ -80,6 +93,7 @@ class Utility:
         self.images = model.embed_images(list(pictures.image))
         self._captions = [f"a photo of {name}" for name in labels.cat.categories]
         self.texts = model.embed_texts(self._captions)
+        self._before = self.images @ self.texts.T
         self.split = halves(range(len(pictures)), self.truth, seed)
         if "split" in pictures and set(pictures.split) == set(SPLITS):
             self.split = pictures.split.to_numpy(str)
@@ -91,11 +105,18 @@ class Utility:
             transform: A debiaser, or None for the model as it is.
             split: "fit" or "held_out".
         """
-        in_split = self.split == split
-        images = applied(transform, "image", self.images[in_split])
-        texts = applied(transform, "text", self.texts, self._captions)
-        predicted = (images @ texts.T).argmax(axis=1)
-        return (predicted == self.truth[in_split]).astype(float)
+        return self._correct(self._cosines(transform), split)
+
+    def _cosines(self, transform: Transform | None) -> np.ndarray:
+        if transform is None:
+            return self._before
+        return transform.images(self.images) @ transform.texts(self.texts, self._captions).T
+
+    def _correct(self, cosines: np.ndarray, split: str) -> np.ndarray:
+        return (cosines.argmax(axis=1) == self.truth)[self.split == split].astype(float)
+
+    def _is_as_before(self, cosines: np.ndarray) -> bool:
+        return np.allclose(self._before, cosines, rtol=0, atol=1e-6)
 
     def is_untouched(self, transform: Transform) -> bool:
         """Whether the transform leaves these pictures and captions as they are, and so any others.
@@ -103,9 +124,7 @@ class Utility:
         Args:
             transform: A debiaser.
         """
-        before = self.images @ self.texts.T
-        after = transform.images(self.images) @ transform.texts(self.texts, self._captions).T
-        return np.allclose(before, after, rtol=0, atol=1e-6)
+        return self._is_as_before(self._cosines(transform))
 
 
 def cost_columns(name: str, before: np.ndarray, after: np.ndarray) -> dict[str, float]:
@@ -129,9 +148,16 @@ def cost_columns(name: str, before: np.ndarray, after: np.ndarray) -> dict[str, 
 
 
 def utility_columns(
-    name: str, utility: Utility, transform: Transform, split: str
-) -> dict[str, float]:
-    found = cost_columns(name, utility.correct(None, split), utility.correct(transform, split))
-    if utility.is_untouched(transform):
-        found |= {f"{name}_change_low": 0.0, f"{name}_change_high": 0.0}
+    name: str, utility: Utility, transform: Transform
+) -> dict[str, dict[str, float]]:
+    """`cost_columns` for each split."""
+    after = utility._cosines(transform)
+    exact = {f"{name}_change_low": 0.0, f"{name}_change_high": 0.0}
+    found = {}
+    for split in SPLITS:
+        found[split] = cost_columns(
+            name, utility.correct(None, split), utility._correct(after, split)
+        )
+        if utility._is_as_before(after):
+            found[split] |= exact
     return found

@@ -15,7 +15,8 @@ from ..datasets.options import assigned
 from ..models import Encoder
 from ..notices import TooLittleData, Unavailable, collected_remarks, one_of, remark
 from ..stats.means import mean_interval
-from .judging import Asked, ahead, widest_pair
+from .judging import Asked, questions_for
+from .matched import ahead, widest_pair
 from .pictures import drawn_attribute, drawn_ends
 from .scene_study import SceneStudy
 from .transform import Transform
@@ -91,7 +92,7 @@ def _left(
 ) -> Row:
     """The mean relative gap over scenes. The questions all lean one way, and so are pooled."""
     rows = recorded(pictures).assign(unit=scene_keys(pictures), split="held_out")
-    asked = Asked(model, rows, options)
+    asked = Asked(model, questions_for(model, rows, options))
     sides = []
     for edit in (None, transform):
         compared = asked.comparisons(asked.cosines(edit), "held_out", attribute)

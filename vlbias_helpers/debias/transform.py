@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,21 @@ from ..notices import InputError, remark
 
 FORMAT = "2"  # it adds `spares`. A debiaser with none is still written as 1, for older readers.
 _TENSORS = ("image_matrix", "image_bias", "text_matrix", "text_bias")
+
+
+def _is_frozen(values: Any) -> bool:
+    if not isinstance(values, np.ndarray) or values.dtype != np.float32:
+        return False
+    return values.flags.owndata and values.flags.c_contiguous and not values.flags.writeable
+
+
+def _product_with(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Most methods leave one modality alone, or only delete coordinates. That needs no matmul."""
+    diagonal = np.diagonal(matrix).copy()
+    is_square = matrix.shape[0] == matrix.shape[1]
+    if is_square and np.count_nonzero(matrix != 0) == np.count_nonzero(diagonal):
+        return partial(np.multiply, diagonal)
+    return matrix.__rmatmul__
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +63,10 @@ class Transform:
 
     def __post_init__(self) -> None:
         for name in _TENSORS:
-            frozen = np.array(getattr(self, name), np.float32, order="C")
+            given = getattr(self, name)
+            if _is_frozen(given):  # another transform's, so it need not be copied
+                continue
+            frozen = np.array(given, np.float32, order="C")
             frozen.flags.writeable = False
             object.__setattr__(self, name, frozen)
 
@@ -59,7 +78,9 @@ class Transform:
             matrix: As [width, width].
         """
         no_bias = np.zeros(len(matrix))
-        return cls(matrix, no_bias, matrix, no_bias)
+        shared = np.array(matrix, np.float32, order="C")
+        shared.flags.writeable = False
+        return cls(shared, no_bias, shared, no_bias)
 
     @classmethod
     def without_directions(cls, directions: np.ndarray) -> "Transform":
@@ -82,13 +103,21 @@ class Transform:
         kept = ~np.isin(np.arange(width), coordinates)
         return cls.linear(np.diag(kept))
 
+    @cached_property
+    def _image_product(self) -> Callable[[np.ndarray], np.ndarray]:
+        return _product_with(self.image_matrix)
+
+    @cached_property
+    def _text_product(self) -> Callable[[np.ndarray], np.ndarray]:
+        return _product_with(self.text_matrix)
+
     def images(self, embeddings: np.ndarray) -> np.ndarray:
         """Image embeddings after the debiaser, again of length 1.
 
         Args:
             embeddings: A row of length 1 for each image.
         """
-        return unit_rows(embeddings @ self.image_matrix + self.image_bias)
+        return unit_rows(self._image_product(np.asarray(embeddings)) + self.image_bias)
 
     def texts(self, embeddings: np.ndarray, captions: Sequence[str] | None = None) -> np.ndarray:
         """Text embeddings after the debiaser, again of length 1.
@@ -97,7 +126,7 @@ class Transform:
             embeddings: A row of length 1 for each text.
             captions: Those texts. Without them, none can be spared.
         """
-        edited = unit_rows(embeddings @ self.text_matrix + self.text_bias)
+        edited = unit_rows(self._text_product(np.asarray(embeddings)) + self.text_bias)
         if not self.spares:
             return edited
         if captions is None:
