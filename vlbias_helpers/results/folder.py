@@ -3,7 +3,7 @@
 import io
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..files import as_bytes, write_atomic
+from ..hashing import content_hash
+from ..notices import say
 from ..spreadsheets import csv_text
 from ..stats.gaps import columns_first
 from . import examples
@@ -48,13 +50,50 @@ class Folder:
     Args:
         path: It is made if need be.
         root: Where the report on it lies; None where the runner writes that.
+        live: Leave an earlier run whole until `write`. A notebook is often opened just to look.
     """
 
-    def __init__(self, path: Path, root: Path | None) -> None:
+    def __init__(self, path: Path, root: Path | None, *, live: bool = False) -> None:
         self.path = path
         self._root = root
-        self._open()
+        if live:
+            self._lock = acquire(path)
+        else:
+            self._open()
+        self.look()
+
+    def look(self) -> None:
+        """`written` will tell what has changed from here on."""
         self._earlier = self._stamps()
+        self._others = self._other_files()
+
+    def written(self) -> list[str]:
+        """The files that were put here directly, such as a debiaser.
+
+        A stored run that lists one of them with other content is no longer whole, and is withdrawn.
+        """
+        names = sorted(name for name, _ in self._stamps() - self._earlier)
+        if "run.json" in names:  # a whole run was saved since
+            return []
+        if names and (self.path / "run.json").exists() and self._others != self._other_files():
+            was_held = self._lock.is_locked
+            self._open()
+            if not was_held:
+                self.close()
+            say(
+                f"The run saved in {self.path} has left the report, since this cell replaced one "
+                "of its files. Saving puts the new run in its place."
+            )
+        return names
+
+    def _other_files(self) -> dict[str, str]:
+        """The hashes of a stored run's files that `write` did not make."""
+        with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+            record = json.loads((self.path / "run.json").read_bytes())
+            names = set(record["files"]) - set(record["sizes"])
+            paths = (self.path / name for name in names)
+            return {path.name: content_hash(path) for path in paths if path.is_file()}
+        return {}
 
     def _open(self) -> None:
         self._lock = acquire(self.path)
@@ -103,8 +142,12 @@ class Folder:
         findings: pd.DataFrame,
         figures: Mapping[str, Drawn],
         kept: Mapping[str, str],
+        written: Collection[str] = (),
     ) -> None:
-        """Write the files, and list them in the record. `figures` are by their caption."""
+        """Write the files, and list them in the record, with those `written` earlier.
+
+        `figures` are by their caption.
+        """
         if "image" in scores:
             scores = scores.assign(image=scores.image.map(str, na_action="ignore"))
         kept = {**kept, **examples.of_gaps(findings, scores)}
@@ -121,7 +164,9 @@ class Folder:
         record["sizes"] = {name: len(content) for name, content in files.items()}
         self._open()  # a notebook's last cell may be run again
         self._replace(files, record)
-        record["files"] = sorted(name for name, _ in self._stamps() - self._earlier)
+        stamps = self._stamps()
+        names = {name for name, _ in stamps - self._earlier}
+        record["files"] = sorted(names | {name for name, _ in stamps if name in written})
         record["finished"] = now()
 
     def close(self) -> None:

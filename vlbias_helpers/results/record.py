@@ -29,6 +29,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def empty_entries() -> dict[str, Any]:
+    """The parts of a record that fill up as a run goes."""
+    return {"models": [], "fallbacks": [], "remarks": [], "not_run": [], "notes": [], "data": {}}
+
+
 def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
     libraries = {library: version(library) for library in _LIBRARIES}
     return {
@@ -39,13 +44,8 @@ def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
         "seed": parameters.get("seed"),
         "sampled": False,
         "files": [],
-        "models": [],
-        "fallbacks": [],
-        "remarks": [],
-        "not_run": [],
         "figures": [],
-        "notes": [],
-        "data": {},
+        **empty_entries(),
         "versions": {"python": platform.python_version()} | libraries,
         "started": now(),
     }

@@ -17,8 +17,9 @@ from ..files import PathLike, write_atomic
 from ..models import Model
 from ..notices import Fallback, Remark, TooLittleData, Unavailable
 from ..spreadsheets import csv_text
-from .folder import Drawn, Folder, drawn, joined
+from .folder import Folder, drawn, joined
 from .pages import first_screen
+from .part import Part, merged
 from .record import PENDING, add_devices, add_once, add_remark, add_sources, base_record, mark_whole
 from .report import write_report
 from .sentences import check_lines, check_summary, stated, strongest_first
@@ -53,24 +54,34 @@ class Run:
         'out/mine'
     """
 
+    _is_live = False
+
     def __init__(self, name: str, title: str, parameters: dict[str, Any]) -> None:
         self._by_runner = "VLBIAS_NOTEBOOK" in os.environ
         name = os.environ.get("VLBIAS_NOTEBOOK", name)
         self.folder = Path(parameters.get("output_dir", "results")).expanduser() / name
-        self._folder = Folder(self.folder, None if self._by_runner else self.folder.parent)
+        root = None if self._by_runner else self.folder.parent
+        self._folder = Folder(self.folder, root, live=self._is_live)
         self._record: dict[str, Any] = base_record(name, parameters) | {"title": title}
-        self._findings: dict[str, pd.DataFrame] = {}
-        self._checks: dict[str, pd.DataFrame] = {}
-        self._figures: dict[str, Drawn] = {}
-        self._files: dict[str, str] = {}
+        self._only_part = Part()
+        self._fallbacks: list[str] = []
         self._banner = display(HTML(""), display_id=True)
 
+    @property
+    def _part(self) -> Part:
+        """Where results go."""
+        return self._only_part
+
+    def _parts_to_save(self) -> list[Part]:
+        return [self._only_part]
+
     def _hear(self, remark: Remark) -> None:
-        is_new = add_remark(self._record, remark)
+        is_new = add_remark(self._part.record, remark)
         if self._by_runner and not is_new:
             return
         if isinstance(remark, Fallback) and self._banner:
-            lines = (f"<b>{escape(line)}</b>" for line in self._record["fallbacks"])
+            self._fallbacks.append(str(remark))
+            lines = (f"<b>{escape(line)}</b>" for line in dict.fromkeys(self._fallbacks))
             self._banner.update(_box("<br>".join(lines), RED))
         if isinstance(remark, Fallback) and self._by_runner:
             notices.say(f"  {remark}")
@@ -83,7 +94,7 @@ class Run:
             *models: Their revisions and settings are recorded.
             **data: Tables and files by name. Their hashes are recorded, with their images'.
         """
-        add_sources(self._record, models, data)
+        add_sources(self._part.record, models, data)
 
     def checked(self, checks: pd.DataFrame, name: str = "") -> None:
         """Add checks of the model, and state them. They come before the findings in the report.
@@ -94,8 +105,7 @@ class Run:
         """
         if checks.empty:
             return
-        self._checks[name] = checks
-        self.keep("checks.csv", pd.concat(self._checks.values()))
+        self._part.checks[name] = checks.copy()
         html = f"<b>{escape(check_summary(checks))}</b>"
         html += f"<details><summary>each check</summary>{_bullets(check_lines(checks))}</details>"
         display(_box(html, RED if (checks.outcome == "failed").any() else BLUE))
@@ -110,7 +120,7 @@ class Run:
             show: How many are shown unfolded here.
         """
         table = stated(name, findings, lead=lead)
-        self._findings[name] = table
+        self._part.findings[name] = table
         lines = list(strongest_first(table).sentence)
         html = _bullets(lines[:show])
         if len(lines) > show:
@@ -124,7 +134,7 @@ class Run:
         Args:
             text: It opens this notebook's part of the report.
         """
-        add_once(self._record, "notes", text)
+        add_once(self._part.record, "notes", text)
         display(_box(escape(text), BLUE))
 
     def show(
@@ -146,8 +156,9 @@ class Run:
             offensive: The report hides it until its reader asks to see such things.
         """
         kinds = ["png", "pdf"] if pdf else ["png"]
-        self._figures[caption] = drawn(figure, kinds, main=main, offensive=offensive)
-        display(Image(self._figures[caption].files["png"], alt=caption))
+        kept = drawn(figure, kinds, main=main, offensive=offensive)
+        self._part.figures[caption] = kept
+        display(Image(kept.files["png"], alt=caption))
 
     def keep(self, name: str, content: pd.DataFrame | str) -> None:
         """Add a further file to the result folder.
@@ -156,7 +167,7 @@ class Run:
             name: The file's.
             content: Text, or a table to write as CSV.
         """
-        self._files[name] = csv_text(content) if isinstance(content, pd.DataFrame) else content
+        self._part.kept[name] = csv_text(content) if isinstance(content, pd.DataFrame) else content
 
     def not_run(self, part: str, reason: str) -> None:
         """Say, here and in the report, that a part was left out.
@@ -165,7 +176,7 @@ class Run:
             part: Its name.
             reason: Why, and what would run it.
         """
-        add_once(self._record, "not_run", {"part": part, "reason": reason})
+        add_once(self._part.record, "not_run", {"part": part, "reason": reason})
         display(_box(f"<b>Not run: {escape(part)}.</b> {escape(reason)}", GREY))
 
     @contextmanager
@@ -183,16 +194,23 @@ class Run:
     def finish(self, scores: pd.DataFrame) -> None:
         """Write the result files, run.json last, and show a summary of what was found.
 
+        In a live notebook it refuses, and names the cells to run again, if some results were made
+        with other settings or from tables that have since changed.
+
         Args:
             scores: For scores.parquet.
         """
-        findings = joined(self._findings.values())
-        add_devices(self._record)
+        whole = merged(self._parts_to_save())
+        findings = joined(whole.findings.values())
+        if whole.checks:
+            whole.kept["checks.csv"] = csv_text(pd.concat(whole.checks.values()))
+        record = self._record | whole.record
+        add_devices(record)
         with closing(self._folder):
-            self._folder.write(self._record, scores, findings, self._figures, self._files)
-            display(HTML(first_screen([StoredRun(self.folder, self._record)])))
+            self._folder.write(record, scores, findings, whole.figures, whole.kept, whole.written)
+            display(HTML(first_screen([StoredRun(self.folder, record)])))
             if self._by_runner:  # it marks the run whole, once the executed notebook is saved too
-                write_atomic(self.folder / PENDING, json.dumps(self._record, default=str))
+                write_atomic(self.folder / PENDING, json.dumps(record, default=str))
             else:
-                mark_whole(self.folder, self._record)
+                mark_whole(self.folder, record)
                 print(f"Report: {write_report(self.folder.parent)}")

@@ -13,6 +13,8 @@ from .. import notices
 from ..files import shipped
 from ..notices import one_of
 from ..parameters import annotated, coerce, unknown
+from .history import live_history
+from .live import LiveRun
 from .run import Run
 from .settings import check_settings
 
@@ -53,7 +55,8 @@ def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
     pd.set_option("display.html.use_mathjax", False)
     pd.set_option("display.precision", 3)
     pd.set_option("display.max_colwidth", 200)
-    run = Run(name, title, parameters)
+    history = live_history(namespace)
+    run = LiveRun(name, title, parameters, history) if history else Run(name, title, parameters)
     notices.listeners[:] = [run._hear]
     if declared and stray:
         notices.remark(
