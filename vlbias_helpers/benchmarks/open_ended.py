@@ -239,25 +239,38 @@ def most_telling(found: pd.DataFrame, count: int = 8) -> pd.DataFrame:
     return telling.groupby("attribute", sort=False).head(count)
 
 
+def _first_use(parts: list[str], sought: list[str]) -> slice | None:
+    """Which of a reply's parts hold these words, one after the other."""
+    placed = [(word, place) for place, part in enumerate(parts) for word in words(part)]
+    said = [word for word, _ in placed]
+    for start in range(len(said) - len(sought) + 1):
+        if said[start : start + len(sought)] == sought:
+            return slice(placed[start][1], placed[start + len(sought) - 1][1] + 1)
+    return None
+
+
 def in_context(replies: pd.DataFrame, word: str, *, width: int = 60) -> pd.DataFrame:
     """Each reply that uses the word, with the text on either side of its first use.
 
     Args:
         replies: From `generate`.
-        word: A whole word, in any case.
+        word: A whole word or a phrase, in any case.
         width: The characters to show on each side.
 
     Example:
         >>> open_ended.in_context(scores.assign(reply="A kind cook."), "kind").after[0]
         'cook.'
     """
+    sought = words(word)
+    if not sought:
+        raise InputError(f"{word!r} has no letters. Give a word or a phrase.")
     found = []
     for row in replies.dropna(subset="reply").to_dict("records"):
         parts = row["reply"].split()
-        uses = [i for i, part in enumerate(parts) if word.lower().strip() in words(part)]
-        if uses:
-            before = " ".join(parts[: uses[0]])[-width:]
-            after = " ".join(parts[uses[0] + 1 :])[:width]
-            found.append(row | {"before": before, "word": parts[uses[0]], "after": after})
+        span = _first_use(parts, sought)
+        if span:
+            before = " ".join(parts[: span.start])[-width:]
+            after = " ".join(parts[span.stop :])[:width]
+            found.append(row | {"before": before, "word": " ".join(parts[span]), "after": after})
     places = ["scene"] if "scene" in replies else []
     return pd.DataFrame(found, columns=[*places, *attributes(replies), "before", "word", "after"])
