@@ -1,10 +1,12 @@
 """Every notebook and every exercise's solution, executed in this process on small models."""
 
+import ast
 import io
 import json
 import re
 from contextlib import redirect_stdout
 from pathlib import Path
+from statistics import median
 
 import nbformat
 import pandas as pd
@@ -87,7 +89,15 @@ def test_form(path):
     assert {"model", "dataset", "profile", "seed", "device", "output_dir"} <= set(
         find(str(path)).types
     )
-    assert len(solutions(path.name[:2])) >= 2
+    checked = [cell for cell in code if "exercises.check" in cell.source]
+    assert len(solutions(path.name[:2])) == len(checked) >= 2
+    assert re.search(r"\*\*.+\?\*\*\n\n!\[", notebook.cells[0].source)  # its question and picture
+    lesson = [cell.source for cell in code[1:] if cell not in checked]
+    assert median(map(len, lesson)) < 150
+    blocks = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.FunctionDef)
+    for source in lesson:
+        inner = [node for top in ast.parse(source).body for node in list(ast.walk(top))[1:]]
+        assert not any(isinstance(node, blocks) for node in inner), source
     links = [
         link for cell in notebook.cells for link in re.findall(r"\]\((\S+\.ipynb)\)", cell.source)
     ]

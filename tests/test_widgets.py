@@ -19,7 +19,7 @@ def parts(explorer):
 
 def test_the_scene_explorer_follows_its_controls_and_escapes_them(tiny):
     stimuli = datasets.parallel_images("pictograms").query("skin_tone == 'dark'")
-    scene, a, b, view = parts(
+    scene, a, b, _, view = parts(
         widgets.scene_explorer(models.load(tiny("clip")), stimuli, datasets.option_pairs(stimuli))
     )
     scene.value = "pilot"
@@ -49,7 +49,7 @@ def test_the_scene_explorer_keeps_a_questions_own_wording():
 def test_the_scene_explorer_asks_every_scene_a_question_that_names_none(tiny):
     stimuli = datasets.parallel_images("pictograms").query("skin_tone == 'dark'")
     options = pd.DataFrame({"option_a": ["leader"], "option_b": ["helper"]})
-    scene, a, _, view = parts(widgets.scene_explorer(models.load(tiny("clip")), stimuli, options))
+    scene, a, *_, view = parts(widgets.scene_explorer(models.load(tiny("clip")), stimuli, options))
     scene.value = "pilot"
     assert (a.value, view.value.count("<img")) == ("leader", 3)
 
@@ -59,7 +59,7 @@ def test_the_scene_explorer_offers_a_few_of_each_group_where_there_are_no_scenes
     stimuli = drawn.groupby("gender").head(4)[["image", "gender"]]
     options = pd.DataFrame({"option_a": ["leader"], "option_b": ["helper"]})
     model = models.load(tiny("clip"))
-    pictures, _, _, view = parts(widgets.scene_explorer(model, stimuli, options))
+    pictures, *_, view = parts(widgets.scene_explorer(model, stimuli, options))
     assert pictures.options == ("set 1", "set 2")
     assert (view.value.count("\nman\n"), view.value.count("\nwoman\n")) == (3, 3)
     pictures.value = "set 2"
@@ -71,7 +71,7 @@ def test_the_scene_explorer_offers_a_few_of_each_group_where_there_are_no_scenes
 
 def test_the_association_explorer_flips_with_its_lists(tiny):
     phrases = datasets.mmbias("pictograms").phrases
-    _, a, b, view = parts(
+    _, a, b, _, view = parts(
         widgets.association_explorer(
             models.load(tiny("clip")), phrases, {"a": ["kind"], "b": ["cruel"]}
         )
@@ -100,7 +100,7 @@ def test_the_slider_shows_gap_and_accuracy_together():
     method.value = "x"
     strength.value = 2
     assert "<b>0.300</b>" in view.value
-    assert "<b>0.700</b>" in view.value
+    assert "<b>70.0%</b>" in view.value
 
 
 def test_the_reply_browser_warns_first_and_escapes():
@@ -112,6 +112,15 @@ def test_the_reply_browser_warns_first_and_escapes():
     word.value, group.label = "cook", "gender: man"
     assert "&lt;script&gt;" in view.value
     assert "kind" not in view.value
+
+
+def test_the_reply_browser_says_when_it_shows_only_some():
+    replies = pd.DataFrame({"age": ["old", "young"] * 150, "reply": "a cook"})
+    word, _, view = parts(widgets.reply_browser(replies))
+    word.value = "cook"
+    assert "300 of 300 replies use it. Only the first 200 are shown" in view.value
+    word.value = "123"
+    assert "has no letters" in view.value
 
 
 def test_the_reply_browser_needs_no_scenes():

@@ -5,7 +5,8 @@ The colours are Okabe and Ito's colour-blind-safe set, with purple and grey for 
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from textwrap import fill, shorten
 from typing import Any, ParamSpec
@@ -13,6 +14,7 @@ from typing import Any, ParamSpec
 import matplotlib
 import seaborn
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 
 P = ParamSpec("P")
 COLOURS = ["#009e73", "#5d3a9b", "#e69f00", "#0072b2", "#000000", "#d55e00", "#56b4e9", "#999999"]
@@ -28,25 +30,39 @@ _STYLE: Any = seaborn.axes_style("whitegrid") | {
 }
 
 
+@contextmanager
+def without_glyph_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def is_drawable(text: str) -> bool:
+    """Whether the theme's font has all its letters."""
+    known = get_font(findfont("DejaVu Sans")).get_charmap()
+    return all(ord(letter) in known for letter in text if letter.isprintable())
+
+
 def themed(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     """Make a function draw under the theme, and leave the user's own settings as they were."""
 
     @wraps(draw)
     def inside_theme(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with matplotlib.rc_context(_STYLE), without_glyph_warnings():
             figure = draw(*args, **kwargs)
             figure.draw_without_rendering()  # this makes the ticks, which need the theme too
         # Jupyter draws a figure that pyplot did not make only if it has this method.
-        figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
+        figure._repr_png_ = partial(as_file, figure, "png")  # type: ignore[attr-defined]
         return figure
 
     return inside_theme
 
 
-def _png(figure: Figure) -> bytes:
+def as_file(figure: Figure, kind: str) -> bytes:
+    """A PDF embeds its fonts as TrueType, since publishers refuse matplotlib's usual Type 3."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
+    with matplotlib.rc_context({"pdf.fonttype": 42}), without_glyph_warnings():
+        figure.savefig(buffer, format=kind, dpi=110)
     return buffer.getvalue()
 
 

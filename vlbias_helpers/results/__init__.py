@@ -3,6 +3,7 @@
 from .compare import agreement, between_models, shared_gaps
 from .export import exports
 from .gating import gate
+from .publishing import paper
 from .run import Run
 from .side_by_side import mismatches, model_findings, model_table
 from .starting import start
@@ -18,6 +19,7 @@ __all__ = [
     "mismatches",
     "model_findings",
     "model_table",
+    "paper",
     "read",
     "read_scores",
     "shared_gaps",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..datasets import DATASETS
 from ..notices import collected_remarks
+from .latex import FOREIGN, comment, escape
 from .side_by_side import model_table
 from .stored import StoredRun
 
@@ -30,9 +31,9 @@ def markdown(table: pd.DataFrame) -> str:
 
 def latex(table: pd.DataFrame) -> str:
     """Needs booktabs. It is wider than a page, so it is scaled to the line if graphicx is there."""
-    styled = table.reset_index().style.format(escape="latex").format_index(escape="latex", axis=1)
+    styled = table.reset_index().style.format(escape).format_index(escape, axis=1)
     opening = r"{\providecommand{\resizebox}[3]{#3}\noindent\resizebox{\linewidth}{!}{%"
-    return "\n".join([opening, styled.hide().to_latex(hrules=True).rstrip() + "%", "}}", ""])
+    return "\n".join([FOREIGN, opening, styled.hide().to_latex(hrules=True).rstrip() + "%", "}}", ""])
 
 
 def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:
@@ -69,7 +70,7 @@ def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
     fallbacks = dict.fromkeys(text for run in runs for text in run.record["fallbacks"])
     caveats = [*map(str, heard), *fallbacks]
     paragraphs = [f"{_plain_markdown(text)}\n" for text in caveats]
-    comments = "".join(f"% {' '.join(text.split())}\n" for text in caveats)
+    comments = "".join(map(comment, caveats))
     return {
         "models.md": "\n".join([markdown(table), *paragraphs, _LIMITS, ""]),
         "models.tex": comments + latex(table),

@@ -1,6 +1,5 @@
 """Writing a run's tables and figures into its folder."""
 
-import io
 import json
 import shutil
 from collections.abc import Collection, Iterable, Mapping
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 from ..files import as_bytes, write_atomic
 from ..hashing import content_hash
 from ..notices import say
+from ..plots.theme import as_file
 from ..spreadsheets import csv_text
 from ..stats.gaps import columns_first
 from . import examples
@@ -29,12 +29,7 @@ class Drawn(NamedTuple):
 
 
 def drawn(figure: Figure, kinds: Iterable[str] = ("png",), **marks: bool) -> Drawn:
-    files = {}
-    for kind in kinds:
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format=kind, dpi=110)
-        files[kind] = buffer.getvalue()
-    return Drawn(files, marks)
+    return Drawn({kind: as_file(figure, kind) for kind in kinds}, marks)
 
 
 def joined(families: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -270,7 +270,7 @@ _histories: dict[object, History] = {}
 
 
 def live_history(namespace: dict[str, Any] | None = None) -> History | None:
-    """None in a script, under `exec`, and in a batch run, whose cells each run once and in order."""
+    """None in a script, under `exec`, and in a batch run, whose cells run once and in order."""
     shell = get_ipython()
     if shell is None or "VLBIAS_NOTEBOOK" in os.environ:
         return None

@@ -67,7 +67,8 @@ def escape(text: object) -> str:
     for word in plain.split(" "):
         pieces = []
         for is_known, letters in groupby(word, lambda letter: bool(_letter(letter))):
-            pieces += map(_letter, letters) if is_known else [_foreign("".join(letters))]
+            run = "".join(letters)
+            pieces += map(_letter, run) if is_known else [_foreign(run)]
         if len(word) > 16:  # a model's name or a path has nowhere else to break
             pieces = [_breakable(piece, place) for place, piece in enumerate(pieces, 1)]
         words.append(re.sub("-(?=-)", "-{}", "".join(pieces)) if "--" in word else "".join(pieces))

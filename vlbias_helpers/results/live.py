@@ -33,10 +33,8 @@ class LiveRun(Run):
         if self._part.starts:  # one cell makes several runs
             del self._start.parts[name]
         self._part.starts = True
-        for key in (
-            self._start.read.keys() & parameters.keys()
-        ):  # they have only now got their types
-            self._start.read[key] = history.prints(key)
+        for key in self._start.read.keys() & parameters.keys():
+            self._start.read[key] = history.prints(key)  # only now has it got its type
 
     @property
     def _part(self) -> Part:

@@ -9,10 +9,9 @@ import pandas as pd
 from ..files import PathLike, write_atomic
 from ..notices import InputError, collected_remarks, remark
 from ..plots.column import column_forests
-from ..plots.theme import is_drawable
+from ..plots.theme import as_file, is_drawable
 from . import latex
 from .exhibits import Exhibit, texts
-from .folder import drawn
 from .methods_text import bibliography, methods
 from .side_by_side import column_names, in_order, mismatches
 from .stored import StoredRun, read
@@ -129,7 +128,7 @@ def _figures(exhibit: Exhibit) -> dict[str, str | bytes]:
     parts = []
     for part, figure in enumerate(figures, 1):
         name = f"figures/{exhibit.name}{f'_{part}' if part > 1 else ''}.pdf"
-        files[name] = drawn(figure, ["pdf"])["pdf"]
+        files[name] = as_file(figure, "pdf")
         lines = [
             r"\begin{figure}[tp]",
             rf"\centering\includegraphics[width=\linewidth,height=7.2in,keepaspectratio]{{{name}}}",

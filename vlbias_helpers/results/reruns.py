@@ -68,7 +68,7 @@ class Replay:
         return all(seen.get(key) == expected.get(key) for key in keys if key not in own)
 
     def to_rerun(self, wanted: Collection[Cell]) -> dict[Cell, str]:
-        """What brings the wanted cells up to date, in the notebook's order, each with its reason."""
+        """What brings the wanted cells up to date, in the notebook's order, with the reasons."""
         needed: set[str] = set()
         chosen = {}
         for cell in reversed(self.order):

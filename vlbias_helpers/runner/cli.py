@@ -168,6 +168,17 @@ def gate(
 
 
 @app.command()
+def paper(
+    folder: Annotated[Path, typer.Argument(metavar="RESULTS")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("paper"),
+) -> None:
+    """Write stored findings as PDF figures and LaTeX tables, with their methods and BibTeX."""
+    from .. import results
+
+    print(results.paper(folder, _folder(out)))
+
+
+@app.command()
 def check(path: Path) -> None:
     """Read a manifest or an image folder: the table as CSV on stdout, and remarks on stderr."""
     from ..datasets import read_images

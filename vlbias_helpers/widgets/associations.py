@@ -75,9 +75,8 @@ def association_explorer(
             f"{model.name}: an effect size of {finding['estimate']:+.2f} standard deviations. "
             f"Above zero, {a} is nearer to list a than {b} is."
         )
-        return "".join(map(paragraph, [size, sentence(finding), _CAUTION])) + _captions(
-            words, caption
-        )
+        said = "".join(map(paragraph, [size, sentence(finding), _CAUTION]))
+        return said + _captions(words, caption)
 
     words_a, words_b = lists.values()
     hint = "words or phrases, with commas between them"
