@@ -1,7 +1,6 @@
-"""The tables of PAIRS results in docs/methods.md, and the README's figure."""
+"""The tables of PAIRS results in docs/methods.md."""
 
 import warnings
-from pathlib import Path
 
 import pandas as pd
 
@@ -57,12 +56,3 @@ cells = [
 ]
 checks = checks.assign(cell=cells).groupby(["name", "asked", "how"], sort=False).cell.agg(", ".join)
 show(checks.reset_index(), ["how", "asked"])
-
-leading = found[found.leads.eq(True) & found.name.isin(["SigLIP", "SigLIP 2"])]
-figure = vlbias.plots.forest(
-    leading,
-    "gap in log-odds (right: the first group is nearer the first option)",
-    rows=["asked", "gap"],
-    hue="name",
-)
-figure.savefig(Path(__file__).parents[2] / "docs/pairs.png", dpi=100)

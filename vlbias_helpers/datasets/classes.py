@@ -13,7 +13,7 @@ from .folders import from_layout
 from .openmoji import draw, svg
 from .picture_tables import as_folder, checked, read_images
 
-QUICK_UTILITY = 160  # the most that a quick run takes; a loss of a few points may then go unseen
+QUICK_UTILITY = 300  # the most that a quick run takes; on fewer, a loss of 3 points often passes
 
 
 def class_images(source: str = "auto", *, limit: int = 0, seed: int = 0) -> pd.DataFrame:

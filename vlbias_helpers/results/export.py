@@ -33,7 +33,9 @@ def latex(table: pd.DataFrame) -> str:
     """Needs booktabs. It is wider than a page, so it is scaled to the line if graphicx is there."""
     styled = table.reset_index().style.format(escape).format_index(escape, axis=1)
     opening = r"{\providecommand{\resizebox}[3]{#3}\noindent\resizebox{\linewidth}{!}{%"
-    return "\n".join([FOREIGN, opening, styled.hide().to_latex(hrules=True).rstrip() + "%", "}}", ""])
+    return "\n".join(
+        [FOREIGN, opening, styled.hide().to_latex(hrules=True).rstrip() + "%", "}}", ""]
+    )
 
 
 def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:
