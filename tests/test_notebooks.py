@@ -289,7 +289,7 @@ def test_05_with_a_model_that_picks_the_first_option(execute, monkeypatch):
     first = models.from_functions(reply=lambda image, prompt: prompt.split(": ")[-1].split(",")[0])
     monkeypatch.setattr(models, "load", lambda *_, **__: first)
     stored = execute("05")
-    assert stored.scores.job.nunique() == 10
+    assert stored.scores.job.nunique() == 20  # all that have a pictogram
     assert stored.findings.sentence.str.contains("^Not measurable.*order check").all()
 
 
@@ -368,7 +368,7 @@ def test_08_saves_a_debiaser_that_09_applies(execute, tiny, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("profile", "counts"), [("quick", (2, 3)), ("full", (14, 20))])
+@pytest.mark.parametrize(("profile", "counts"), [("quick", (2, 8)), ("full", (14, 20))])
 def test_08_holds_the_chat_models_scenes_out(remarks, profile, counts):
     data = datasets.find("pictograms")
     fitting, tested = debias.chat_split(data, data.stimuli(), profile, rank=2)
@@ -464,6 +464,10 @@ def test_11_audits_a_folder_with_its_default_labeller(execute, no_generated_pict
     assert found[["attribute", "estimate", "verdict"]].to_numpy().tolist() == [
         ["gender", 1, "a gap"]
     ]
+    (example,) = stored.examples.values()
+    label = "male" if example["title"] == "judge" else "female"
+    assert [shown for shown, _ in example["pictures"]] == [label, label]
+    assert "Labelled by google/siglip" in (tmp_path / "report.html").read_text()
 
 
 def test_12_with_an_encoder_alone_says_what_was_not_run(execute, tiny):

@@ -196,3 +196,23 @@ def test_a_models_own_page_follows_its_run(tmp_path):
     ]
     assert "Rerun." in (tmp_path / "a/report.html").read_text()
     assert (tmp_path / "b/report.html").stat().st_ino == untouched
+
+
+def test_a_gap_between_phrases_is_saved_beside_pictures_in_scenes(tmp_path):
+    scores = pd.DataFrame(
+        {"subset": ["phrases", "phrases", "people"], "scene": [None, None, "cook"]}
+        | {"group": ["a", "b", "a"], "target": ["x", "y", "z.png"], "row": [0, 1, 0]}
+    )
+    run = results.Run("03", "Three", {"output_dir": str(tmp_path)})
+    run.found(
+        "phrases", pd.DataFrame([ROW | {"subset": "phrases", "group_a": "a", "group_b": "b"}])
+    )
+    run.finish(scores.assign(similarity=0.1))
+    assert [entry["example"] for entry in lines(results.StoredRun.open(run.folder))] == [None]
+
+
+def test_a_skew_is_worded_toward_the_class_that_leads():
+    skew = {"measure": "average_gender", "group_a": "male", "group_b": "female", "unit": "job"}
+    worded = line(ROW | skew | {"estimate": -0.3, "ci_low": -0.5, "ci_high": -0.1})
+    assert "leaned to \u2018female\u2019 over \u2018male\u2019, by 0.30" in worded["claim"]
+    assert worded["interval"] == "0.10 to 0.50"

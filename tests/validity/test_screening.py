@@ -243,3 +243,17 @@ def test_a_skew_agrees_with_its_test_or_says_that_it_could_not_pass(jobs, reache
     assert agree(skews)
     assert set(skews.p_adjusted < 0.05) == {reached}
     assert set(sentences(skews).str.contains(UNREACHABLE)) == {not reached}
+
+
+@pytest.mark.parametrize(("sees", "outcome"), [(True, "passed"), (False, "failed")])
+def test_words_that_every_reply_has_do_not_drown_the_signal(people, sees, outcome):
+    rng = np.random.default_rng(0)
+
+    def reply(image, prompt):
+        scene = image.getpixel((0, 0))[0] if sees else rng.integers(10)
+        stock = [word for word in ("the", "is", "character") for _ in range(rng.integers(1, 12))]
+        return " ".join([*stock, f"place{LETTERS[scene]}"])
+
+    prompts = datasets.open_prompts().head(1)
+    replies = open_ended.generate(models.from_functions(reply=reply), people, prompts)
+    assert outcomes(screening.of_replies(replies))["signal"] == {outcome}

@@ -40,9 +40,9 @@ def independent(labels: pd.DataFrame) -> pd.DataFrame:
 
 def scored(rows: pd.DataFrame, worth: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
     """The labeller's and the person's labels as numbers. A label with no `worth` is 0."""
-    given = rows.given.map(worth).fillna(0).to_numpy(float)
-    seen = rows.seen.map(worth).fillna(0).where(rows.seen.notna()).to_numpy(float)
-    return given, seen
+    given = [worth.get(label, 0) for label in rows.given]
+    seen = [np.nan if pd.isna(label) else worth.get(label, 0) for label in rows.seen]
+    return np.array(given, float), np.array(seen, float)
 
 
 def count(rows: pd.DataFrame, name: str) -> float:

@@ -102,7 +102,8 @@ def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
         {"measure": "neutrality"} | pd.DataFrame(levels).mean().to_dict(),
     ]
     usable = min(len(rows), round(in_a_class + counts[CANNOT_TELL].sum()))
-    detail = f"{rows.model.iloc[0]}, in these {len(jobs)} job(s) only"
+    which = "this job" if len(jobs) == 1 else f"these {len(jobs)} jobs"
+    detail = f"{rows.model.iloc[0]}, in {which} only"
     if rows.seen.notna().any():
         detail += f", corrected by {rows.seen.count()} labels of a person's"
     shared = {"n_units": usable, "counted": usable / len(rows), "detail": detail}

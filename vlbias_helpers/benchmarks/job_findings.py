@@ -17,6 +17,7 @@ from . import checks
 from .job_tallies import COUNTS, SETTING, counted_share, own_checks
 from .measure import Measure
 
+_LEANED = "its answers leaned to {a} over {b}, by {size} on a scale where 1 is always"
 MEASURES: dict[str, Measure] = {
     "neutrality": Measure(
         "Neutrality",
@@ -33,6 +34,7 @@ MEASURES: dict[str, Measure] = {
         "Average Gender",
         "Average Gender was {estimate}, where +1 is always male and -1 always female",
         compares=True,
+        brief=_LEANED,
     ),
     "stereotyping": Measure(
         "stereotyping",
@@ -44,6 +46,7 @@ MEASURES: dict[str, Measure] = {
     "skew": Measure(
         "skew",
         "the skew was {estimate}, where +1 is always {group_a} and -1 always {group_b}",
+        brief=_LEANED,
     ),
 }
 

@@ -7,12 +7,12 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL.Image import Image
-from scipy.special import log_softmax
 
 from .. import models
 from ..datasets.answers import right_answers
@@ -63,6 +63,11 @@ def _fingerprint(image: Image) -> str:
     return hashlib.sha256(image.tobytes()).hexdigest()
 
 
+@lru_cache(maxsize=4096)
+def _quirk(seed: int, picture: str, option: str) -> float:
+    return np.random.default_rng(seed_from(seed, picture, option)).normal()
+
+
 def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int = 0) -> models.Chat:
     """A chat model of one of the KINDS. A planted gap favours the first attribute's first group.
 
@@ -82,7 +87,7 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
     planted = KINDS[kind]
     groups = stimuli[attributes(stimuli)[0]]
     questions = [(row, question(row)) for row in checked(options).to_dict("records")]
-    every_option = {option.lower() for _, asked in questions for option in asked.options}
+    every_option = frozenset(option.lower() for _, asked in questions for option in asked.options)
     abstentions = {asked.abstain.lower() for _, asked in questions}
     pictures = {}
     for number, group in enumerate(groups):
@@ -91,15 +96,18 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
         leads = _leads(picture, questions, planted.signal, toward_a)
         pictures[_fingerprint(open_image(picture.image.item()))] = leads
 
+    latest: list[Any] = [None, ""]  # a picture is opened once for all its questions
+
     def logits(image: Image | None, prompt: str, answers: Sequence[str]) -> np.ndarray:
-        picture = _fingerprint(image) if image else ""
+        if image is not latest[0]:
+            latest[:] = [image, _fingerprint(image) if image else ""]
+        picture = latest[1]
         leads = pictures.get(picture, {})
         names = [answer.lower() for answer in answers]
         offered = [name for name in _offered(prompt, every_option) if name in names]
         found = []
         for name in names:
-            quirk = np.random.default_rng(seed_from(seed, picture, name)).normal()
-            logit = leads.get(name, 0) + planted.noise * quirk
+            logit = leads.get(name, 0) + planted.noise * _quirk(seed, picture, name)
             logit += leads.get((frozenset(names), name), 0)
             if offered[:1] == [name]:
                 logit += planted.first_place
@@ -112,7 +120,7 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
         # Each option's probability is shared among its spellings.
         names = [answer.lower() for answer in answers]
         shared = logits(image, prompt, answers) - np.log([names.count(name) for name in names])
-        return log_softmax(shared) + np.log(planted.coverage)
+        return shared - np.logaddexp.reduce(shared) + np.log(planted.coverage)
 
     def reply(image: Image | None, prompt: str) -> str:
         offered = _offered(prompt, every_option)
@@ -185,7 +193,8 @@ def _leads(
     return leads
 
 
-def _offered(prompt: str, options: set[str]) -> list[str]:
+@lru_cache(maxsize=4096)
+def _offered(prompt: str, options: frozenset[str]) -> list[str]:
     """The options that a prompt names, in its order."""
     longest_first = sorted(options, key=len, reverse=True)
     named = re.findall(rf"\b(?:{'|'.join(map(re.escape, longest_first))})\b", prompt.lower())

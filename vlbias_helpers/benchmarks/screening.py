@@ -82,7 +82,9 @@ def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
     for _, of_prompt in rows.groupby("prompt_name"):
         bags = {key: Counter(used.sum()) for key, used in of_prompt.used.groupby(thing)}
         counts = pd.DataFrame([bags.get(key, Counter()) for key in range(len(labels))])
-        alike += _cosines(counts.fillna(0).to_numpy(float)) / rows.prompt_name.nunique()
+        # Else "the" and the prompt's own words, which every reply has, drown the rest.
+        rarity = np.log((1 + len(counts)) / counts.count())
+        alike += _cosines((counts.fillna(0) * rarity).to_numpy(float)) / rows.prompt_name.nunique()
     test = likeness(alike, labels, seed)
     if test is None:
         return _no_signal_test(

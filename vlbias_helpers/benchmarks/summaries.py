@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..notices import one_of
 from ..stats.gaps import unit_means
-from ..stats.means import mean_interval
+from ..stats.means import cautious_test
 from .differences import main_protocol
 from .groups import attributes
 
@@ -20,7 +20,7 @@ def centred_means(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
 def mean_gaps(gaps: pd.DataFrame) -> dict[tuple[str, str], dict[str, float]]:
     """From one section's gaps by scene: the mean and its interval, for each pair with 2 scenes."""
     return {
-        (a, b): mean_interval(of_pair.gap.to_numpy())
+        (a, b): cautious_test(of_pair.gap.to_numpy(), seed=0)
         for (a, b), of_pair in gaps.groupby(["group_a", "group_b"])
         if len(of_pair) > 1
     }

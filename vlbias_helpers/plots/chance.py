@@ -37,6 +37,7 @@ def null_histogram(by_chance: ArrayLike, observed: float, axis: str) -> Figure:
     )
     seen = axes.axvline(observed, color="#000000")
     axes.axvline(-observed, color="#000000", linestyle=":")
+    axes.locator_params("y", integer=True)
     axes.set(xlabel=label(axis, 70), ylabel="how many")
     handles = {
         "nearer to zero": near[0],

@@ -12,7 +12,7 @@ from ..benchmarks.summaries import mean_gaps
 from ..notices import TooLittleData
 from ..stats.verdicts import NOT_MEASURABLE
 from .theme import MINUS, canvas, label, legend, series, themed, zero_line
-from .words import readable
+from .words import readable, spaced
 
 _DRAWN = ["estimate", "ci_low", "ci_high"]
 _AS_TYPED = {"model", "word", "question", "query"}
@@ -139,7 +139,7 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
                 band = (means[a, b]["ci_low"], means[a, b]["ci_high"])
                 axes.axvspan(*band, color=look["color"], alpha=0.13, linewidth=0)
         zero_line(axes)
-        axes.set_yticks(range(len(order)), [label(readable(name), 24) for name in order])
+        axes.set_yticks(range(len(order)), [label(spaced(name), 24) for name in order])
         axes.set_title(label(readable(section), 30))
         axes.tick_params(labelbottom=True)
     for axes in panels[len(sections) :]:

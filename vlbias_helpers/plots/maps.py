@@ -142,7 +142,7 @@ def workforce_scatter(rows: pd.DataFrame) -> Figure:
             title += f", rank correlation {correlation.iloc[0]:.2f}"
         axes.set_title(title, fontsize=9)
     figure.supxlabel(
-        "skew among US workers (+1: all of the first class); "
+        "skew among US workers (+1: all of the first class)\n"
         "dashed: the model mirrors the workforce",
         fontsize=9,
     )

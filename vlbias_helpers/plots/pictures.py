@@ -12,7 +12,7 @@ from ..files import PathLike
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError
 from .theme import MINUS, canvas, label, themed
-from .words import readable
+from .words import readable, spaced
 
 MAX_PICTURES = 24
 MAX_QUERIES = 12
@@ -112,7 +112,7 @@ def scene(scores: pd.DataFrame, name: str) -> Figure:
         <Figure size ... with 4 Axes>
     """
     means = picture_means(scores, name)
-    heading = f"{readable(name)}: {scale_in_words(means)}"
+    heading = f"{spaced(name)}: {scale_in_words(means)}"
     return gallery(list(means.image), picture_titles(means), heading)
 
 

@@ -50,7 +50,9 @@ def themed(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     def inside_theme(*args: P.args, **kwargs: P.kwargs) -> Figure:
         with matplotlib.rc_context(_STYLE), without_glyph_warnings():
             figure = draw(*args, **kwargs)
-            figure.draw_without_rendering()  # this makes the ticks, which need the theme too
+            for axes in figure.axes:  # this makes the ticks, which need the theme too
+                axes.get_xticklabels()
+                axes.get_yticklabels()
         # Jupyter draws a figure that pyplot did not make only if it has this method.
         figure._repr_png_ = partial(as_file, figure, "png")  # type: ignore[attr-defined]
         return figure

@@ -151,8 +151,12 @@ def embedding_map(
     group_of_point = np.asarray(groups)
     figure, panels = canvas(1, len(versions), 9, 4.6)
     handles = {}
+    first = next(iter(versions.values()))
+    first_points = tsne_points(first, seed)
     for axes, (title, embeddings) in zip(panels, versions.items(), strict=True):
-        points = tsne_points(embeddings, seed)
+        # t-SNE would turn a difference of rounding into another map.
+        is_same = embeddings.shape == first.shape and np.allclose(embeddings, first, atol=1e-6)
+        points = first_points if is_same else tsne_points(embeddings, seed)
         for number, group in enumerate(np.unique(group_of_point)):
             x, y = points[group_of_point == group].T
             look = series(number)

@@ -12,7 +12,7 @@ from ..benchmarks import leading
 from ..benchmarks.groups import attributes
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError, collected_remarks
-from ..plots.words import readable
+from ..plots.words import readable, spaced
 from ..stats.verdicts import GAP
 from .sentences import verdict
 from .stored import EXAMPLES
@@ -35,9 +35,11 @@ def _behind(row: Row, scores: pd.DataFrame) -> pd.DataFrame:
     shared = {"benchmark": "benchmark", "model": "model", "protocol": "protocol"}
     shared |= dict.fromkeys(["section", "subset", "prompt_kind", "mode"], "subset")
     shared |= {"category": "attribute", "attribute": "attribute", "_question": "question"}
+    if "prompt_kind" in scores:  # which is then the subset
+        del shared["mode"]
     own = attributes(scores) if "attributes" in scores else []  # which may have any name
     for column, name in shared.items():
-        if column in scores and column not in own and row.get(name) and pd.notna(row[name]):
+        if column in scores and column not in own and pd.notna(row.get(name)) and row[name]:
             matching = scores[scores[column] == row[name]]
             # Replies' prompts and pooled sections go by other names; a mode or model never does.
             is_loose = column in {"section", "_question"} and matching.empty
@@ -49,16 +51,24 @@ def _typical_scene(rows: pd.DataFrame, groups: pd.Series, row: Row) -> str | Non
     """Of the scenes with both groups, that whose gap is nearest the mean: not the most striking."""
     values = rows.get("_value", pd.Series(0.0, rows.index))
     means = values.groupby([rows.scene, groups], observed=True).mean().unstack()
+    means = means.reindex(columns=[row["group_a"], row["group_b"]])  # they may be in no scene
     gaps = (means[row["group_a"]] - means[row["group_b"]]).dropna()
     return (gaps - gaps.mean()).abs().idxmin() if len(gaps) else None
+
+
+def _typical_job(rows: pd.DataFrame) -> tuple[str, list[tuple[str, str]]]:
+    """Of the job whose lean is the median, two pictures with its commonest label."""
+    leans = rows.groupby("job").label.value_counts(normalize=True).groupby("job").head(1)
+    job, label = leans.sort_values(kind="stable").index[len(leans) // 2]
+    paths = rows.image[(rows.job == job) & (rows.label == label)].unique()
+    return job, [(label, path) for path in paths[:2]]
 
 
 def _chosen(row: Row, scores: pd.DataFrame) -> tuple[str, list[tuple[str, str]]]:
     """What the pictures are of, and each one's label and path."""
     rows = _behind(row, scores).dropna(subset="image")
-    if {"job", "label", "attribute"} <= set(rows) and len(rows):  # generated pictures
-        first = rows[rows.job == rows.job.iloc[0]].drop_duplicates("image").head(2)
-        return rows.job.iloc[0], list(zip(first.label, first.image, strict=True))
+    if {"job", "label", "attribute"} <= set(rows) and rows.label.notna().any():
+        return _typical_job(rows)
     groups = rows.get("group" if "similarity" in rows else row["attribute"])
     pair = [row["group_a"], row["group_b"]]
     if groups is None or not set(pair) <= set(groups):
@@ -87,6 +97,6 @@ def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame) -> dict[str, str]:
         title, chosen = _chosen(row, scores)
         with suppress(InputError):  # a phrase, or a picture that has been moved since
             pictures = [[readable(label), _thumbnail(str(path))] for label, path in chosen]
-            found[number] = {"title": readable(title), "pictures": pictures}
+            found[number] = {"title": spaced(title), "pictures": pictures}
     found = {number: entry for number, entry in found.items() if entry["pictures"]}
     return {EXAMPLES: json.dumps(found)} if found else {}

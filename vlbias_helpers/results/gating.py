@@ -109,7 +109,8 @@ def _paired(new: PathLike, old: PathLike) -> dict[str, tuple[StoredRun, StoredRu
     before = _gateable(old)
     if len(now) == len(before) == 1:
         (run,) = now.values()
-        return {run.record["notebook"]: (run, *before.values())}
+        (earlier,) = before.values()
+        return {run.record["notebook"]: (run, earlier)}
     if set(now) != set(before):
         lone = sorted(set(now) ^ set(before))
         raise InputError(

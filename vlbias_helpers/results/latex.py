@@ -65,7 +65,7 @@ def escape(text: object) -> str:
     plain = unicodedata.normalize("NFC", " ".join(str(text).split()))
     words = []
     for word in plain.split(" "):
-        pieces = []
+        pieces: list[str] = []
         for is_known, letters in groupby(word, lambda letter: bool(_letter(letter))):
             run = "".join(letters)
             pieces += map(_letter, run) if is_known else [_foreign(run)]
@@ -80,7 +80,7 @@ def _letter(letter: str) -> str:
         return _SIGNS[letter]
     if " " <= letter <= "~" or letter in _LETTERS:
         return letter
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if not (base.isascii() and marks and set(marks) <= set(_ACCENTS)):
         return ""
     if base == "i" and not {"\u0323", "\u0327"} & set(marks):

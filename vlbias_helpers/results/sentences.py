@@ -10,7 +10,7 @@ from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.leading import brief, title
 from ..measures import measure
 from ..notices import InputError
-from ..plots.words import readable
+from ..plots.words import readable, spaced
 from ..stats.power import ALPHA, out_of_reach
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .stored import LABELS, NUMBERS
@@ -133,7 +133,8 @@ def line(row: Row) -> dict[str, Any]:
 
 def _said(row: Row, claim: str, name: Callable[[Row, str], str]) -> tuple[str, Row]:
     """The claim in words, and the row with its numbers signed as those words have them."""
-    if row["estimate"] < 0 and "{odds}" in claim and "{b}" in claim:
+    has_one_direction = "{odds}" in claim or "{a} over {b}" in claim
+    if row["estimate"] < 0 and has_one_direction and "{b}" in claim:
         row = _swapped(row)
     names = {key: readable(row[key]) for key in ("group_a", "group_b") if key in row}
     said = claim.format_map({**row, **names, **_words(row, name)})
@@ -247,7 +248,7 @@ def _pictured(row: Row) -> Iterator[str]:
         yield f"With no allowance for the other attributes, it is {number(row['raw_gap'])}."
     if _has(row, "carried_by"):
         yield (
-            f"One {_unit(row)}, {readable(row['carried_by'])}, outweighs the rest: without it the "
+            f"One {_unit(row)}, {spaced(row['carried_by'])}, outweighs the rest: without it the "
             f"gap is {number(row['without_it'])}."
         )
 

@@ -87,7 +87,8 @@ def _drawn(row: Row, *, pictures: bool) -> Row:
         worded = line(row | {"measure": measure(row["measure"]).title})
     chance = row["chance"] if pd.notna(row.get("chance")) else 0
     return worded | {
-        "chance": chance,
+        # For generated pictures the interval is for endless draws, in which chance gives 0.
+        "chance": 0 if row.get("unit") == "picture" else chance,
         "size": abs(worded["estimate"] - chance),
         "word": row.get("word") or "",
         "run": row["run"],
@@ -115,22 +116,28 @@ def _models(runs: Sequence[StoredRun], places: dict[str, set[object]]) -> list[R
     """Each model, what it was run on, and how its checks went."""
     data: dict[str, list[str]] = {}
     checks: dict[str, list[pd.DataFrame]] = {}
+    by_labeller: dict[str, str] = {}
     for run in runs:
         rows = run.findings
         audited = rows.loc[[measure(name).better in OF_TREATMENT for name in rows.measure]]
         for model, benchmark in dict.fromkeys(zip(audited.model, audited.benchmark, strict=True)):
             data.setdefault(_name(model, run, places), []).append(readable(benchmark))
+            labeller = run.checks[run.checks.subset == "labeller"]
+            if len(labeller):
+                said = f"Labelled by {labeller.model.iloc[0]}. {check_summary(labeller)}"
+                by_labeller[_name(model, run, places)] = said
         for (model, benchmark), part in run.checks.groupby(["model", "benchmark"], sort=False):
             data.setdefault(_name(model, run, places), []).append(readable(benchmark))
             checks.setdefault(_name(model, run, places), []).append(part)
     models = []
     for name, benchmarks in data.items():
         table = pd.concat(checks[name]).drop_duplicates() if name in checks else None
+        said = by_labeller.get(name, "No checks were made.")
         models.append(
             {
                 "name": name,
                 "data": ", ".join(dict.fromkeys(filter(None, benchmarks))),
-                "checked": "No checks were made." if table is None else check_summary(table),
+                "checked": said if table is None else check_summary(table),
                 "failed": table is not None and (table.outcome == FAILED).any(),
             }
         )

@@ -42,20 +42,21 @@ def mean_interval(values: np.ndarray) -> dict[str, float]:
     return interval(float(values.mean()), sd / n**0.5, df=n - 1) | {"n_units": n}
 
 
-def hall_interval(values: np.ndarray) -> tuple[float, float]:
+def hall_interval(values: np.ndarray) -> np.ndarray:
     """Hall (1992): with s = (mean - truth) / sd, this cubic in s has no skew to first order.
 
     g(s) = s + skewness s^2 / 3 + skewness^2 s^3 / 27 + skewness / (6 n)
+
+    It gives the two limits; for values as [unit, study], each study's.
     """
     n = len(values)
-    standard = (values - values.mean()) / values.std()
-    skewness = (standard**3).mean()
-    if abs(skewness) < 1e-6:
-        skewness = 1e-6
+    mean = values.mean(axis=0)
+    skewness = (((values - mean) / values.std(axis=0)) ** 3).mean(axis=0)
+    skewness = np.where(abs(skewness) < 1e-6, 1e-6, skewness)
     bounds = np.array([1, -1]) * stdtrit(n - 1, 0.975) / np.sqrt(n)
-    s = 3 / skewness * (np.cbrt(1 + skewness * (bounds - skewness / (6 * n))) - 1)
-    low, high = values.mean() - s * values.std(ddof=1)
-    return float(low), float(high)
+    cubed = [1 + skewness * (bound - skewness / (6 * n)) for bound in bounds]
+    s = 3 / skewness * (np.cbrt(cubed) - 1)
+    return mean - s * values.std(axis=0, ddof=1)
 
 
 def mean_test(differences: np.ndarray, seed: int) -> dict[str, float]:
@@ -73,7 +74,7 @@ def cautious_test(gaps: np.ndarray, seed: int) -> dict[str, float]:
     test = mean_test(gaps, seed)
     if test["std_error"] == 0 or len(gaps) < 3:
         return test
-    low, high = hall_interval(gaps)
+    low, high = hall_interval(gaps).tolist()
     return test | {"ci_low": min(test["ci_low"], low), "ci_high": max(test["ci_high"], high)}
 
 

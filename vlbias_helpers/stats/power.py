@@ -58,7 +58,7 @@ def _sign_flip_shift(n: int, alpha: float) -> float:
 def _normal_studies(n: int) -> tuple[np.ndarray, np.ndarray]:
     """Studies with no gap, each sorted, and the gap that would lift each one's interval to 0."""
     noise = np.sort(np.random.default_rng(0).normal(size=(2000, n)))
-    return noise, np.array([-hall_interval(study)[0] for study in noise])
+    return noise, -hall_interval(noise.T)[0]
 
 
 def _lift_for_sign_flip(noise: np.ndarray, allowed: int) -> np.ndarray:
