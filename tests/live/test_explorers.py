@@ -4,7 +4,7 @@ import re
 from html import unescape
 
 import pytest
-from kernels import student
+from students import student
 
 from vlbias_helpers import datasets, models
 from vlbias_helpers.benchmarks import forced_choice

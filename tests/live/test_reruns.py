@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from kernels import Failed, student
+from students import Failed, student
 
 from vlbias_helpers import debias, models, results
 
