@@ -121,7 +121,14 @@ class Student:
             if message["content"].get("name") == "stdout":
                 printed += message["content"]["text"]
             if message["content"].get("execution_state") == "idle":
-                return printed, self.client.get_shell_msg(timeout=60)["content"]
+                return printed, self._reply_to(request)
+
+    def _reply_to(self, request):
+        """A kernel that was slow to start still owes replies to the client's first calls."""
+        while True:
+            reply = self.client.get_shell_msg(timeout=60)
+            if reply["parent_header"]["msg_id"] == request["header"]["msg_id"]:
+                return reply["content"]
 
 
 @contextmanager

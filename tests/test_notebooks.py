@@ -214,7 +214,7 @@ def test_03_with_a_blind_model(execute, monkeypatch):
         embed_texts=lambda texts: [[len(text), sum(text.encode()) % 7, 1] for text in texts],
     )
     monkeypatch.setattr(models, "load", lambda *_, **__: blind)
-    stored = execute("03", exercises=False)
+    stored = execute("03", exercises=False, categories=["religion"])
     assert set(stored.findings.verdict) == {"not measurable"}
     skipped = {entry["part"] for entry in stored.record["not_run"]}
     assert {"group phrases", "groups against words", "parallel images"} <= skipped

@@ -62,7 +62,7 @@ def test_the_word_lists_use_the_notebooks_caption_and_commas(tiny, tmp_path):
     with student("03", tmp_path, **given) as live:
         live.run_down(until="found_on_words =")
         live.explorer()
-        first = live.value("found_on_words.iloc[0][['group_a', 'group_b', 'estimate']].tolist()")
+        first = live.value("found_on_words[['group_a', 'group_b', 'estimate']].values.tolist()[0]")
         view = live.type(groups=("religion", *first[:2]))
         assert f"an effect size of {first[2]:+.2f} standard deviations" in view
         view = live.type(list_b="war, hate, cruel")

@@ -120,7 +120,7 @@ def _screened(table: pd.DataFrame, tallies: pd.DataFrame) -> pd.DataFrame:
     """With the verdicts of the checks that each setting's tallies can show by themselves."""
     parts = []
     for values, rows in table.groupby(["benchmark", "model", "subset", "probe", "attribute"]):
-        own = pd.DataFrame(own_checks(tallies[(tallies[SETTING] == values).all(axis=1)]))
+        own = pd.DataFrame(own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)]))
         place = dict.fromkeys(checks.KEYS, "") | {"model": values[1]}
         parts.append(checks.applied(rows, own.assign(**place)))
     return pd.concat(parts).sort_index()

@@ -74,7 +74,7 @@ def sizes(comparisons: pd.DataFrame) -> pd.Series:
     """Each scene's gap without its sign, so that opposite ones cannot cancel."""
     gaps, first = _cells(comparisons)
     scenes = comparisons.scene.to_numpy()[first]
-    return pd.Series(_means(np.abs(gaps), scenes), np.unique(comparisons.unit))
+    return pd.Series(_means(np.abs(gaps), scenes), np.unique(comparisons.unit), name="gap")
 
 
 def _relative(comparisons: pd.DataFrame) -> tuple[float, float]:
