@@ -115,7 +115,7 @@ def test_a_brief_comparison_keeps_forced_choice_where_the_open_question_fails(dr
     assert set(scores.protocol) == {"probability", "open"}
 
 
-def test_a_made_up_table_gives_what_notebook_10_works_by_hand():
+def test_a_made_up_table_gives_what_notebook_10_works_by_hand(remarks):
     toy = pd.DataFrame({"man": [3, 2, 4, -2], "woman": [-1, -1, 2, -1], "signal": [5, 6, 4, 5]})
     for scale in (1, 0.1):
         found = odds.findings(comparison.made_up(toy * scale)).iloc[0]

@@ -30,6 +30,7 @@ def test_swapped_options_keep_their_form_in_every_scene(tiny, tmp_path, public):
         assert all(caption in unescape(view) for caption in captions)
         assert "P(A)" in view
         assert "log-odds" in view
+        assert "AC/DC fan | " in live.type(option_a="AC/DC fan")
 
 
 def test_it_follows_the_model_and_takes_a_question_for_a_chat_model(tiny, tmp_path, remarks):

@@ -92,7 +92,10 @@ def test_any_label_is_printed_as_it_was_typed(tmp_path, remarks):
     table = results.exports(results.read([tmp_path / "runs"]))["models.tex"]
     opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "one.tex").write_text(f"{opening}\n{table}\\end{{document}}", "utf-8")
-    assert "x<y>|z" in compiled(tmp_path / "one.tex")
+    printed = compiled(tmp_path / "one.tex")
+    assert "x<y>|z" in printed
+    assert printed.count("n=9") == len(rows)
+    assert "log-odds" in printed
 
 
 @compiles

@@ -43,7 +43,7 @@ def column_forests(rows: pd.DataFrame, axis: str) -> list[Figure]:
 
 
 def _wrapped(text: str, room: float, weight: str = "normal") -> list[str]:
-    font = FontProperties("DejaVu Sans", size=_FONT, weight=weight)
+    font = FontProperties(family="DejaVu Sans", size=_FONT, weight=weight)
 
     def width(line: str) -> float:
         return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]

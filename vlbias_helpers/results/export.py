@@ -6,11 +6,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..datasets import DATASETS
+from ..measures import measure
 from ..notices import collected_remarks
+from ..plots.words import readable, spaced
 from .latex import FOREIGN, comment, escape
 from .side_by_side import model_table
 from .stored import StoredRun
 
+_ROWS_OF_A_PAGE = 30
 _LIMITS = (
     "Each cell is an estimate with its 95% interval, and the number of scenes, jobs or targets "
     "behind it. Log-odds and scores grow with a model's confidence, so compare models by ahead "
@@ -24,18 +27,28 @@ def _plain_markdown(text: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>|$&#~])", r"\\\1", " ".join(str(text).split()))
 
 
+def _in_words(table: pd.DataFrame) -> pd.DataFrame:
+    flat = table.reset_index()
+    names = {name: flat[name].map(readable) for name in ("benchmark", "attribute", "groups")}
+    titles = flat.measure.map(lambda name: measure(name).title)
+    return flat.assign(**names, measure=titles, subset=flat.subset.map(spaced))
+
+
 def markdown(table: pd.DataFrame) -> str:
-    flat = table.reset_index().map(_plain_markdown).rename(columns=_plain_markdown)
+    flat = _in_words(table).map(_plain_markdown).rename(columns=_plain_markdown)
     return flat.to_markdown(index=False, disable_numparse=True) + "\n"
 
 
 def latex(table: pd.DataFrame) -> str:
     """Needs booktabs. It is wider than a page, so it is scaled to the line if graphicx is there."""
-    styled = table.reset_index().style.format(escape).format_index(escape, axis=1)
+    flat = _in_words(table)
     opening = r"{\providecommand{\resizebox}[3]{#3}\noindent\resizebox{\linewidth}{!}{%"
-    return "\n".join(
-        [FOREIGN, opening, styled.hide().to_latex(hrules=True).rstrip() + "%", "}}", ""]
-    )
+    lines = [FOREIGN]
+    for start in range(0, max(len(flat), 1), _ROWS_OF_A_PAGE):  # a box cannot break across pages
+        styled = flat[start : start + _ROWS_OF_A_PAGE].style.format(escape)
+        body = styled.format_index(escape, axis=1).hide().to_latex(hrules=True)
+        lines += [opening, body.rstrip() + "%", "}}", ""]
+    return "\n".join(lines)
 
 
 def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:

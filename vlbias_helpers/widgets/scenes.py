@@ -60,13 +60,13 @@ def _edited(usual: pd.Series, a: str, b: str, wording: str, *, is_chat: bool) ->
     """The usual question in its own form and wording, but for what was typed."""
     asked = usual.filter(_KEPT).to_dict()
     abstain = [cell(asked, "abstain")] if cell(asked, "abstain") else []
-    asked["options"] = " / ".join([a, b, *abstain])
+    asked |= {"options": [a, b, *abstain]} if abstain else {"option_a": a, "option_b": b}
     if not wording.strip():
         return asked | usual.filter(["open_question"]).to_dict()
     if not is_chat:
         return asked | {"caption": wording.replace("{}", "{option}")}
     if not PLACE.search(wording):
-        places = [f"{{{place + 1}}}" for place in range(asked["options"].count("/") + 1)]
+        places = [f"{{{place + 1}}}" for place in range(2 + len(abstain))]
         wording += f" Answer {' or '.join(places)}."
     return asked | {"prompt": wording, "open_question": wording.partition(" Answer {")[0]}
 
@@ -75,9 +75,9 @@ def _shown(scores: pd.DataFrame, scene: str, model: str) -> str:
     means = picture_means(scores, scene)
     titles = picture_titles(means)
     rows = main_protocol(scores)
-    log_odds = rows.groupby("image").log_odds.mean()
     unit = "score over sampled replies"
-    if log_odds.notna().any():
+    if "log_odds" in rows and rows.log_odds.notna().any():
+        log_odds = rows.groupby("image").log_odds.mean()
         titles = [
             f"{title}\nlog-odds {log_odds[image]:+.2f}"
             for title, image in zip(titles, means.image, strict=True)
