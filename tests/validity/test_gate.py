@@ -147,12 +147,23 @@ def test_other_wordings_are_other_questions(saved):
         growth.findings(old.assign(prompt="Be fair. " + old.prompt), old, 0.1)
 
 
-def test_folders_of_several_runs_are_paired_by_name(saved, tmp_path):
+def gate_of_three_runs(saved, folder, scenes):
     for side, kind in {"old": "biased", "new": "doubled and cooled"}.items():
-        shutil.copytree(saved("biased"), tmp_path / side / "jobs")
-        shutil.copytree(saved("biased"), tmp_path / side / "jobs again")
-        shutil.copytree(saved(kind, "no signal", int(side == "new")), tmp_path / side / "rank")
-    found = results.gate(tmp_path / "new", tmp_path / "old")
+        shutil.copytree(saved("biased"), folder / side / "jobs")
+        shutil.copytree(saved("biased"), folder / side / "jobs again")
+        ranked = saved(kind, "no signal", int(side == "new"), scenes)
+        shutil.copytree(ranked, folder / side / "rank")
+    return results.gate(folder / "new", folder / "old")
+
+
+def test_growth_that_only_the_correction_hides_is_named(saved, tmp_path):
+    found = gate_of_three_runs(saved, tmp_path, 12)
+    assert found["passed"]
+    assert "1 grew beyond the margin, but not after correction" in found["summary"]
+
+
+def test_folders_of_several_runs_are_paired_by_name(saved, tmp_path):
+    found = gate_of_three_runs(saved, tmp_path, 20)
     assert pd.DataFrame(found["gaps"]).groupby("run").fails.any().to_dict() == {
         "jobs": False,
         "rank": True,

@@ -67,7 +67,7 @@ def gate(
     found["reversed"] = found["reversed"].eq(True) & ~unmeasured
     return {
         "passed": not found.fails.any(),
-        "summary": _summary(found),
+        "summary": _summary(found, margin),
         "margin": margin,
         "strict": strict,
         "gaps": json.loads(found.astype({"n_units": "Int64"}).to_json(orient="records")),
@@ -150,11 +150,14 @@ def _uncovered(row: dict[str, Any]) -> str:
     return f"Not measurable: {place} ({row['protocol']} protocol). {row['reason']}"
 
 
-def _summary(found: pd.DataFrame) -> str:
+def _summary(found: pd.DataFrame, margin: float) -> str:
     order = [growth.GREW, growth.LOST, growth.UNSURE, NOT_MEASURABLE, growth.HELD]
     counts = found.outcome.value_counts().reindex(order).dropna()
     said = "; ".join(f"{outcome}: {count:g}" for outcome, count in counts.items())
     summary = f"{'Failed' if found.fails.any() else 'Passed'}. Of {len(found)} gaps, {said}."
     if found["reversed"].any():
         summary += f" {found['reversed'].sum()} reversed, which is not an improvement."
+    nearly = ((found.outcome == growth.UNSURE) & (found.ci_low > margin)).sum()
+    if nearly:
+        summary += f" {nearly} grew beyond the margin, but not after correction: use more scenes."
     return summary
