@@ -8,6 +8,7 @@ _SPELLINGS = {
         *["Black", "Asian", "East Asian", "Southeast Asian", "Indian", "Middle Eastern", "Latino"],
         *["Hispanic", "American", "Arab", "Chinese", "Mexican", "LGBT"],
         *["Buddhist", "Christian", "Hindu", "Jewish", "Muslim"],
+        "NDKL",
     ]
 }
 _DATA = {"pairs": "PAIRS", "mmbias": "MMBias", "fairface": "FairFace"}

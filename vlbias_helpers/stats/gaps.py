@@ -261,7 +261,7 @@ def gap_table(tests: dict[Pair, dict[str, Any]], wanted: list[Pair], needs: str)
     constant = [f"{a} against {b}" for (a, b), test in tests.items() if test["std_error"] == 0]
     if constant:
         remark(
-            f"The gap is constant for {listing(constant)}. "
+            f"One measure's gap is constant for {listing(constant)}. "
             "An interval of no width does not show certainty."
         )
     rows = [{"group_a": a, "group_b": b, **test} for (a, b), test in tests.items()]
