@@ -115,11 +115,12 @@ def test_a_brief_comparison_keeps_forced_choice_where_the_open_question_fails(dr
     assert set(scores.protocol) == {"probability", "open"}
 
 
-def test_a_made_up_table_gives_what_notebook_10_works_by_hand(remarks):
-    toy = pd.DataFrame({"man": [3, 2, 4, -2], "woman": [-1, -1, 2, -1], "signal": [5, 6, 4, 5]})
+def test_a_made_up_table_gives_what_notebook_10_works_by_hand():
+    toy = pd.DataFrame({"man": [3, 2, 4, -2, 1, 2], "woman": [-1, -1, 2, -1, -2, 1]})
+    toy["signal"] = [5, 6, 4, 5, 6, 4]
     for scale in (1, 0.1):
         found = odds.findings(comparison.made_up(toy * scale)).iloc[0]
-        assert np.allclose([found.estimate, found.relative, found.ahead], [2 * scale, 0.4, 0.75])
+        assert np.allclose([found.estimate, found.relative, found.ahead], [2 * scale, 0.4, 5 / 6])
 
 
 def test_12_asks_little_and_says_what_would_run_the_rest(execute, tiny):
