@@ -49,7 +49,8 @@ def methods(runs: Sequence[StoredRun], names: Sequence[Mapping[str, str]]) -> st
         opening += f" with {_and(list(models))}." if models else "."
         outcomes = dict.fromkeys(text for member in members for text in _outcomes(*member))
         remarks = dict.fromkeys(text for run, _ in members for text in run.record["remarks"])
-        lines = [rf"\paragraph{{{escape(heading.rstrip('.'))}.}}", opening, study, *outcomes]
+        stop = "" if heading.endswith((".", "?", "!")) else "."
+        lines = [rf"\paragraph{{{escape(heading)}{stop}}}", opening, study, *outcomes]
         paragraphs.append("\n".join(lines) + "\n" + "".join(map(comment, remarks)))
     return "\n".join([FOREIGN, *paragraphs])
 
