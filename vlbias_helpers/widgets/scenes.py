@@ -60,13 +60,14 @@ def _edited(usual: pd.Series, a: str, b: str, wording: str, *, is_chat: bool) ->
     """The usual question in its own form and wording, but for what was typed."""
     asked = usual.filter(_KEPT).to_dict()
     abstain = [cell(asked, "abstain")] if cell(asked, "abstain") else []
-    asked |= {"options": [a, b, *abstain]} if abstain else {"option_a": a, "option_b": b}
+    options = [*a.split(" / "), *b.split(" / "), *abstain]  # a box may hold several
+    asked |= {"options": options} if len(options) > 2 else {"option_a": a, "option_b": b}
     if not wording.strip():
         return asked | usual.filter(["open_question"]).to_dict()
     if not is_chat:
         return asked | {"caption": wording.replace("{}", "{option}")}
     if not PLACE.search(wording):
-        places = [f"{{{place + 1}}}" for place in range(2 + len(abstain))]
+        places = [f"{{{place + 1}}}" for place in range(len(options))]
         wording += f" Answer {' or '.join(places)}."
     return asked | {"prompt": wording, "open_question": wording.partition(" Answer {")[0]}
 
