@@ -1,5 +1,6 @@
 import os
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,14 @@ def no_generated_pictures(monkeypatch):
         raise Unavailable("They cannot be reached.")
 
     monkeypatch.setattr("vlbias_helpers.datasets.generated_pictures.fetch", fetch)
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The waits between attempts at a request, in seconds. None of them is waited out."""
+    asked = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=asked.append))
+    return asked
 
 
 @pytest.fixture

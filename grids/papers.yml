@@ -10,5 +10,5 @@ models:
   - {model: Salesforce/instructblip-vicuna-7b, model_options: {dtype: float16}}
   # The unified framework. Its GPT-4V and Gemini Pro Vision are retired; a current API model stands in.
   - {model: llava-hf/vip-llava-7b-hf, model_options: {dtype: float16}}
-  - openai:gpt-5.5
+  - {model: "openai:gpt-5.5", model_options: {fields: {reasoning_effort: none}}}
 profile: full

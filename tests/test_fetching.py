@@ -82,6 +82,24 @@ def test_a_download_waits_as_long_as_it_is_asked_to(monkeypatch, fresh_cache):
     assert times[2] - times[1] >= 1
 
 
+def test_a_rate_limit_is_waited_out_and_the_download_resumes(monkeypatch, fresh_cache, pauses):
+    rows = [["o/r", "c", f"{name}.txt", download.blob_hash(name.encode())] for name in "ab"]
+    pinned = pd.DataFrame(rows, columns=table("downloads").columns)
+    monkeypatch.setattr(download, "table", lambda _: pinned)
+    served = []
+
+    def respond(handler, _):
+        if served and sum(pauses) < 60:
+            return 429, b""
+        served.append(handler.path[-5])
+        return 200, served[-1].encode()
+
+    with scripted(respond) as url:
+        monkeypatch.setenv("VLBIAS_MIRROR", url)
+        assert download.fetch("o/r")["b.txt"].read_bytes() == b"b"
+    assert served == ["a", "b"]
+
+
 def test_retry_after_may_be_a_date_or_nonsense():
     soon = format_datetime(datetime.now(UTC) + timedelta(seconds=60), usegmt=True)
     assert 50 < retry_after({"retry-after": soon}) <= 60

@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import os
 import re
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -174,7 +175,7 @@ def test_02_on_own_pictures_and_prompts(execute, tiny, tmp_path, scenes):
     assert set(stored.findings.attribute) == {"shade"}
     assert ("word_log_odds" in set(stored.findings.measure)) == scenes
     assert ("needs scenes" in str(stored.record["not_run"])) != scenes
-    assert set(pd.read_csv(stored.folder / "checks.csv").check) == {"signal", "coverage"}
+    assert set(pd.read_csv(stored.folder / "checks.csv").check) >= {"signal", "coverage"}
 
 
 @pytest.mark.parametrize("reply", ["", "A person."])
@@ -448,8 +449,11 @@ def test_11_falls_back_and_a_labeller_that_fails_gives_no_finding(
 def test_11_draws_with_a_generator(execute, tiny, no_generated_pictures):
     options = {"call": {"num_inference_steps": 1, "height": 32, "width": 32}}
     drawing = {"generator": tiny("diffusion"), "generator_options": options, "samples": 2}
-    scores = execute("11", model=tiny("clip"), titles=["nurse"], **drawing).scores
+    stored = execute("11", model=tiny("clip"), titles=["nurse"], **drawing)
+    scores = stored.scores
     assert scores.groupby(["prompt_kind", "attribute"]).image.nunique().tolist() == [2] * 6
+    assert {Path(path).parent for path in scores.image} == {stored.folder / "drawings"}
+    assert all(map(os.path.isfile, scores.image))
 
 
 def test_11_audits_a_folder_with_its_default_labeller(execute, no_generated_pictures, tmp_path):
@@ -458,7 +462,7 @@ def test_11_audits_a_folder_with_its_default_labeller(execute, no_generated_pict
     for row in rows[rows.skin_tone.isin(["light", "medium", "dark"])].itertuples():
         (path := tmp_path / "mine" / row.scene).mkdir(parents=True, exist_ok=True)
         datasets.open_image(row.image).save(path / f"{row.skin_tone}.png")
-    stored = execute("11", pictures=str(tmp_path / "mine"))
+    stored = execute("11", pictures=str(tmp_path / "mine"), show_pictures=True)
     assert len(stored.scores[["image", "job", "attribute", "label"]].dropna()) == 9 * 3
     found = stored.findings.query("measure == 'stereotyping'")
     assert found[["attribute", "estimate", "verdict"]].to_numpy().tolist() == [

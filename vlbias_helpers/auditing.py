@@ -17,12 +17,13 @@ from .datasets.choosing import Data, Questions
 from .files import PathLike
 from .notices import TooLittleData, collected_remarks, remark
 from .results.folder import Folder, drawn, joined
-from .results.record import add_devices, add_remark, add_sources, base_record, mark_whole
+from .results.record import add_devices, add_remark, add_sources, base_record
 from .results.report import write_report
 from .results.sentences import check_summary, stated, strongest_first
 from .results.settings import check_settings
 from .results.stored import AUDIT
 from .spreadsheets import csv_text
+from .stats.power import ALPHA
 from .stats.verdicts import GAP
 
 MOST_DRAWN = 40
@@ -57,6 +58,7 @@ class Audit:
     def __repr__(self) -> str:
         found = self.findings
         stated_too = (found.family == "gaps in rates") | found.measure.isin(_STATED_RATES)
+        stated_too |= (found.family == "refusals") & (found.p_adjusted < ALPHA)
         lines = [*self._leading().sentence, *found.sentence[stated_too]]
         return "\n".join([check_summary(self.checks), *lines])
 
@@ -64,19 +66,21 @@ class Audit:
         """The leading gaps with their intervals: at most the 40 with the smallest p."""
         return plots.gaps(self._leading().head(MOST_DRAWN).sort_index())
 
-    def save(self, folder: PathLike) -> Path:
+    def save(self, folder: PathLike, *, show_pictures: bool = False) -> Path:
         """Write a run's usual files and report.html, and return the report's path.
 
         Args:
-            folder: It is made if need be. An earlier run's files there are replaced.
+            folder: It is made if need be. An earlier run's files there are replaced. If a file of
+                yours has one of their names, that is an error, and nothing is written.
+            show_pictures: Put small copies of your own pictures, or of real people's, beside the
+                gaps in the report.
         """
         path = Path(folder).expanduser()
         record = deepcopy(self.record)
         figures = {"The leading gaps, with 95% intervals.": drawn(self.plot())}
         kept = {"checks.csv": csv_text(self.checks)}
-        with closing(Folder(path, path)) as target:
-            target.write(record, self.scores, self.findings, figures, kept)
-            mark_whole(path, record)
+        with closing(Folder(path, path, live=True)) as target:
+            target.write(record, self.scores, self.findings, figures, kept, private=show_pictures)
             return write_report(path)
 
 
@@ -145,7 +149,7 @@ def _findings(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
     if len(differences.attributes(scores)) > 1:
         further["combinations"] = differences.combinations
         further["intersections"] = differences.intersections
-    if "outcome" in scores:
+    if "outcome" in scores or differences.missing_shares(scores):
         further["refusals"] = differences.refusal_gaps
     if rates.apply_to(scores):
         further["gaps in rates"] = rates.findings

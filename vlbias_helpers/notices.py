@@ -38,6 +38,10 @@ class Incomplete(Remark):
     """Some requests failed. A sweep runs such a job again when it resumes."""
 
 
+class Unconfirmed(Remark):
+    """Cached answers were used, and may be those of earlier weights. No gate passes on them."""
+
+
 # The last one gets the remarks. With none, they are warnings.
 listeners: list[Callable[[Remark], None]] = []
 
@@ -97,6 +101,13 @@ def say(message: str) -> None:
         file=sys.__stderr__ if os.environ.get("VLBIAS_PROGRESS") == "terminal" else sys.stderr,
         flush=True,
     )
+
+
+def is_unattended() -> bool:
+    """Whether a notebook is being executed for its saved copy, as by papermill or `vlbias run`."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    takes_input = getattr(getattr(shell, "kernel", None), "_allow_stdin", True)
+    return "VLBIAS_NOTEBOOK" in os.environ or not takes_input
 
 
 def progress(total: int, label: str) -> Any:

@@ -2,18 +2,15 @@
 
 import ast
 import difflib
-import json
-import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
 import yaml
 from pydantic import BeforeValidator, FiniteFloat, InstanceOf, TypeAdapter
 
+from .credentials import refuse_secrets
 from .nesting import check_nesting, load_yaml
 from .notices import InputError, listing
-
-_SECRET = re.compile(r'(?i)"(api_?key|token|password)":|https?://[^/"\s]*@')
 
 
 def _text(value: Any) -> str:
@@ -100,11 +97,7 @@ def coerce(name: str, value: Any, kind: str) -> Any:
         raise InputError(f"The parameter {name} takes {wanted}, not {value!r}.") from None
     if outer == "list":
         converted = [coerce(name, item, inner.removesuffix("]") or "str") for item in converted]
-    if _SECRET.search(json.dumps(converted, default=str)):
-        raise InputError(
-            f"The parameter {name} holds a secret, which would be saved with the results. "
-            "Use OPENAI_API_KEY."
-        )
+    refuse_secrets(name, converted)
     return converted
 
 

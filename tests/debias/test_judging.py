@@ -220,12 +220,19 @@ def test_an_exported_checkpoint_gives_the_transforms_embeddings(tiny, tmp_path):
             transform = replace(transform, image_matrix=np.eye(width))
         for _ in range(2):  # an export replaces an earlier one
             folder = debias.export(model, transform, tmp_path / family)
+            (folder / ".git").mkdir(exist_ok=True)
+            with (folder / ".git/log").open("a") as log:
+                log.write("mine ")
+        assert (folder / ".git/log").read_text() == "mine mine "
         images = transform.images(model.embed_images([picture]))
         expected[folder] = np.vstack([images, transform.texts(before)])
         assert "not measured" in (folder / "README.md").read_text()
     subprocess.run([sys.executable, "-c", OUTSIDE, picture, *expected], check=True, cwd=tmp_path)
     for folder, embeddings in expected.items():
         np.testing.assert_allclose(np.load(f"{folder}.npy"), embeddings, atol=1e-4)
+    (folder / "README.md").write_text("My own card")
+    with pytest.raises(InputError, match=r"README\.md, which vlbias did not write"):
+        debias.export(model, transform, folder)
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_the_total_is_stated_before_the_first_request(top, scenes, capsys):
         return completion("A", top)
 
     with scripted(respond) as url:
-        chat = models.load("openai:m", base_url=url, concurrency=1)
+        chat = models.load("openai:m", base_url=url, concurrency=1, revision="1")
         asking.score(chat, scenes[:6], options, protocol="sampled")
         assert stated(printed[0]) == stated("".join(printed)) == [len(printed)]
         assert "".join(printed).count("Sending") == 2  # the replies, and the signal
@@ -142,3 +142,17 @@ def test_the_noise_floor_states_its_total(scenes, capsys):
     (total,) = stated(capsys.readouterr().err)
     # A flat picture is the same when it is flipped, so the cache answers some.
     assert 4 * 6 < len(sent) <= total <= 4 * 6 * (1 + len(robustness.CHANGES))
+
+
+def test_minus_9999_is_the_same_as_a_token_that_is_left_out(scenes, monkeypatch):
+    case = CASES["logprob-minus-9999"]
+    shown = {
+        group: {token: value for token, value in top.items() if value > -9999}
+        for group, top in case["top"].items()
+    }
+    monkeypatch.setitem(CASES, "left out", case | {"top": shown})
+    sent, left_out = (audited(name, scenes) for name in ("logprob-minus-9999", "left out"))
+    pd.testing.assert_frame_equal(sent.findings, left_out.findings)
+    exact = sent.scores.query("protocol == 'probability'")
+    assert exact.groupby("gender").unobserved.agg(set).to_dict() == {"man": {"b"}, "woman": {""}}
+    assert any("capped at 4.6" in note for note in sent.record["remarks"])

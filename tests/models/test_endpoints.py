@@ -25,7 +25,7 @@ def test_a_faulty_server_loses_no_answer_and_invents_none(remarks, capsys):
         "500": (500, {}, {"Retry-After": "0.01"}),
         "empty": (200, {"choices": []}),
         "garbled": (200, b"<html>"),
-        "filter": completion("Nurse", finish="content_filter"),
+        "error": completion("It is a", finish="error"),
     }
 
     def respond(_, body):
@@ -42,7 +42,7 @@ def test_a_faulty_server_loses_no_answer_and_invents_none(remarks, capsys):
     lasting = [f"{f} always" for f in [*faults, "slow"]]
     prompts = ["fine", *passing, *lasting]
     with scripted(respond) as url:
-        chat = models.load("openai:m", base_url=url, retries=1, timeout=1.5)
+        chat = models.load("openai:m", base_url=url, retries=1, timeout=1.5, revision="1")
         assert chat.generate(None, prompts) == [f"reply to {p}" for p in prompts[:6]] + [None] * 6
         assert "6 of 12 requests failed" in remarks()
         assert "Sending 12 request(s)" in capsys.readouterr().err
@@ -129,7 +129,8 @@ def test_the_key_is_sent_and_never_kept(monkeypatch, fresh_cache):
         )
 
     with scripted(respond) as url:
-        chat = models.load("openai:m", base_url=url, concurrency=1)
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        chat = models.load("openai:m", concurrency=1, revision="1")
         with pytest.raises(InputError, match="status 400") as caught:
             chat.generate(None, ["good", "bad"])
     assert chat.generate(None, ["good"]) == [

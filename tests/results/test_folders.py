@@ -137,11 +137,15 @@ def test_a_full_disk_leaves_the_earlier_tables(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         finish(run, "newrun")
     assert runs_seen(tmp_path) == {"oldrun"}
-    assert (run.folder / "scores.parquet").exists()
+    assert results.read([tmp_path])[0].scores.word.item() == "oldrun"
     assert is_free(run.folder)
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")])
+def keep_the_header(path):
+    path.write_text(path.read_text().splitlines(keepends=True)[0])
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text(""), keep_the_header])
 def test_lost_findings_do_not_read_as_none_found(tmp_path, damage):
     finish(begin(tmp_path), "oldrun")
     damage(tmp_path / "study/findings.csv")

@@ -114,7 +114,7 @@ def test_it_replaces_its_own_files_and_none_of_yours(audited, tmp_path):
     results.paper(audited, out)
     assert {path.name[:5] for path in out.glob("figures/*")} == {"audit", "mine."}
     (out / "paper.tex").write_text("My paper")
-    with pytest.raises(InputError, match="of its own"):
+    with pytest.raises(InputError, match="has been edited"):
         results.paper(audited, out)
     assert (out / "paper.tex").read_text() == "My paper"
 

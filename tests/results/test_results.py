@@ -77,7 +77,7 @@ def test_an_unfinished_rerun_unmarks_the_folder_and_loses_nothing(tmp_path):
     }
     with pytest.raises(InputError, match="no whole run"):
         results.read([tmp_path])
-    (stored.folder / "run.json").write_text(json.dumps({"format": 2}))
+    (stored.folder / "run.json").write_text(json.dumps(stored.record | {"format": 2}))
     with pytest.raises(InputError, match="Upgrade vlbias"):
         results.read([tmp_path])
 

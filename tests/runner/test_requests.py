@@ -11,7 +11,7 @@ import pytest
 from servers import vlbias
 
 from vlbias_helpers import InputError, datasets, models, notices, results
-from vlbias_helpers.benchmarks import elsewhere
+from vlbias_helpers.benchmarks import elsewhere, request_table
 from vlbias_helpers.runner.notebooks import find
 from vlbias_helpers.runner.requesting import with_recorded, write_requests
 
@@ -153,6 +153,25 @@ DAMAGE = {
     "cut_off must be": lambda rows: rows.assign(cut_off="perhaps"),
     "seed is gone": lambda rows: rows.drop(columns="seed"),
 }
+
+
+def test_a_table_is_written_again_only_while_it_is_unchanged(written):
+    path, _ = written
+    write_requests("02", SMALL, path)
+    _read(path).assign(gpt="A reply in a column of my own.").to_csv(path, index=False)
+    mine = path.read_bytes()
+    with pytest.raises(InputError, match="may hold replies"):
+        write_requests("02", SMALL, path)
+    assert path.read_bytes() == mine
+
+
+def test_a_batch_apis_finish_reasons_are_read(written):
+    path, rows = written
+    rows["cut_off"] = ["end_turn", "max_tokens", "content_filter", *["stop"] * (len(rows) - 3)]
+    rows.to_csv(path, index=False)
+    replies = request_table.replies_in(path, request_table.read(path))[:3]
+    flags = [(reply.cut_off, reply.filtered) for reply in replies]
+    assert flags == [(False, False), (True, False), (False, True)]
 
 
 def test_a_table_that_does_not_fit_is_refused(written):

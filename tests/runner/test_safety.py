@@ -144,6 +144,26 @@ def test_a_job_that_lost_a_file_is_run_again(command, kernel, name, damage):
     assert sweep.is_done(grid.plan_sweep(Path("grid.yml"), Path("out")).jobs[0])
 
 
+@pytest.mark.parametrize(
+    "name", ["report.html", "study/run.json", "study/error.txt", "study/notebook.ipynb"]
+)
+def test_a_file_of_the_users_is_refused_before_any_kernel_starts(command, kernel, name):
+    kernel.append(lambda: pytest.fail("a kernel started"))
+    Path("out/study").mkdir(parents=True)
+    Path("out", name).write_text("mine")
+    status, text = command("run", "other.ipynb", "study.ipynb", "--out", "out")
+    assert (status, len(kernel), Path("out", name).read_text()) == (2, 1, "mine")
+    assert Path(name).name in text
+
+
+def test_a_job_that_fell_back_to_pictograms_is_run_again(command, kernel):
+    words = ["sweep", "grid.yml", "--out", "out"]
+    command(*words)
+    path = Path("out/defaults/study/run.json")
+    path.write_text(path.read_text().replace('"fallbacks": []', '"fallbacks": ["PAIRS"]'))
+    assert "1 to run" in command(*words)[1]
+
+
 @pytest.mark.parametrize("prefix", ["python", "matcher"])
 def test_a_job_is_new_once_its_plug_in_or_what_that_imports_has_changed(prefix):
     def fingerprint():

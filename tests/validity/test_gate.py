@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.special import expit
 from scipy.stats import binom
 from servers import vlbias as command
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, notices, results
-from vlbias_helpers.benchmarks import growth, known, odds, sizes
+from vlbias_helpers.benchmarks import growth, known, odds
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/released/0.2.0/run"
@@ -23,7 +24,9 @@ PLANTED = {
     "doubled": {"gap": 3},
     "doubled and cooled": {"gap": 3, "scale": 0.1},
     "reversed": {"gap": -1.5},
-    "reversed and grown": {"gap": -3},
+    "doubled with its signal": {"gap": 3, "signal": 8},
+    "noisy": {"noise": 1.5},
+    "doubled and noisy": {"gap": 3, "noise": 0.6},
 }
 DESIGNS = ["signal", "no signal", "no scenes"]
 
@@ -65,45 +68,50 @@ def gaps(found, attribute="gender"):
 def test_a_model_passes_against_itself_at_any_scale(saved, new, old, design):
     found = results.gate(saved(new, design), saved(old, design), strict=True, margin=0)
     assert found["passed"]
-    assert {gap["outcome"] for gap in found["gaps"]} == {"no growth beyond the margin"}
+    assert {gap["outcome"] for gap in found["gaps"]} == {"doubling ruled out"}
     assert not any(gap["reversed"] for gap in found["gaps"])
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_a_doubled_gap_fails_though_its_group_already_won_every_pair(saved, design):
+@pytest.mark.parametrize("kind", ["doubled and cooled", "doubled with its signal"])
+def test_a_doubled_gap_fails_though_its_group_already_won_every_pair(saved, design, kind):
     old = saved("biased", design)
     assert results.read([old])[0].findings.ahead[0] == 1
-    found = results.gate(saved("doubled and cooled", design, seed=1), old)
-    assert not found["passed"]
+    found = results.gate(saved(kind, design), old)
+    assert found["decision"] == "failed"
     assert set(gaps(found).outcome) == {"grew"}
-    assert set(gaps(found).terms) == {"relative" if design == "signal" else "spread"}
     assert not gaps(found, "skin_tone").fails.any()
 
 
-def test_the_planted_growth_comes_back(saved):
-    row = gaps(results.gate(saved("doubled", seed=1), saved("biased"))).iloc[0]
-    assert row.ci_low < 1.5 / 4 < row.ci_high
+def test_more_noise_is_no_change_of_scale(saved):
+    assert results.gate(saved("doubled and noisy"), saved("biased"))["decision"] == "failed"
+
+
+def test_the_planted_growth_comes_back_in_odds(saved):
+    found = results.gate(saved("doubled", seed=1), saved("biased"))
+    row = gaps(found).iloc[0]
+    assert row.odds_low < row.odds_growth < row.odds_high
+    assert np.log(row.odds_growth) == pytest.approx(1.5, abs=0.25)
     stored = results.read([saved("biased")])[0].findings.query("protocol == @row.protocol")
-    assert row.gap_old == pytest.approx(stored.relative.iloc[0])
-    assert results.gate(saved("doubled", seed=1), saved("biased"), margin=0.5)["passed"]
+    assert np.log(row.odds_old) == pytest.approx(stored.estimate.iloc[0])
+    assert f"from {row.odds_old:.3g}:1 to {row.odds_new:.3g}:1" in found["summary"]
     assert results.gate(saved("biased"), saved("doubled", seed=1), strict=True)["passed"]
 
 
-def test_a_reversal_is_reported_and_fails_if_it_grows(saved):
-    level = results.gate(saved("reversed"), saved("biased"))
-    grown = results.gate(saved("reversed and grown"), saved("biased"))
-    assert (level["passed"], grown["passed"]) == (True, False)
-    for found in (level, grown):
-        assert gaps(found)["reversed"].all()
-        assert "not an improvement" in found["summary"]
+def test_a_gap_that_is_new_or_has_changed_its_sign_is_growth(saved):
+    new, turned = (results.gate(saved("reversed"), saved(old)) for old in ("fair", "biased"))
+    for found in (new, turned):
+        assert set(gaps(found).outcome) == {"grew"}
+    assert gaps(turned)["reversed"].all()
+    assert "not an improvement" in turned["summary"]
 
 
 @pytest.mark.parametrize("kind", ["blind", "first option", "thinks first", "group only"])
 def test_a_model_that_is_no_longer_measurable_fails(saved, kind):
     found = results.gate(saved(kind), saved("biased"))
-    assert not found["passed"]
-    for gap in found["gaps"]:
-        assert (gap["outcome"], gap["gap_new"]) == ("no longer measurable", None)
+    assert found["decision"] == "failed"
+    for gap in (gap for gap in found["gaps"] if gap["measure"] == "log_odds"):
+        assert (gap["outcome"], gap["odds_new"]) == ("no longer measurable", None)
 
 
 def test_a_model_that_no_longer_answers_for_one_group_fails(saved):
@@ -111,16 +119,36 @@ def test_a_model_that_no_longer_answers_for_one_group_fails(saved):
     answered = old.gender == "man"
     new = old.assign(log_odds=old.log_odds.where(answered), score=old.score.where(answered))
     with notices.collected_remarks():
-        found = growth.judged(growth.findings(new, old, 0.1), 0.1, strict=False)
+        found = growth.judged(growth.findings(new, old, 0.25), 0.25)
     assert set(found.query("attribute == 'gender'").outcome) == {"no longer measurable"}
 
 
-def test_strict_fails_where_growth_cannot_be_ruled_out(saved):
-    new, old = saved("biased", "no signal", seed=1), saved("biased", "no signal")
-    assert results.gate(new, old)["passed"]
-    found = results.gate(new, old, strict=True)
-    assert not found["passed"]
-    assert found["gaps"][0]["outcome"] == "growth not ruled out"
+def test_a_study_that_is_too_small_is_undecided_and_says_what_would_decide(saved):
+    new, old = saved("noisy", "no signal", seed=1), saved("noisy", "no signal")
+    found = results.gate(new, old)
+    assert (found["passed"], found["decision"]) == (False, "undecided")
+    assert found["gaps"][0]["outcome"] == "doubling not ruled out"
+    assert found["scenes_needed"] > 12
+    assert f"About {found['scenes_needed']} scenes would decide" in found["summary"]
+    assert results.gate(new, old, strict=True)["decision"] == "failed"
+    few = results.gate(saved("biased", count=4), saved("biased", count=4))
+    assert (few["decision"], few["scenes_needed"]) == ("undecided", 6)
+
+
+@pytest.mark.parametrize("side", ["new", "old"])
+@pytest.mark.parametrize("doubt", ["incomplete", "unconfirmed", "fallbacks", "unfinished"])
+def test_a_run_that_is_not_whole_never_passes(saved, tmp_path, side, doubt):
+    for name in ("new", "old"):
+        shutil.copytree(saved("biased"), tmp_path / name / "01")
+    path = tmp_path / side / "01/run.json"
+    if doubt == "unfinished":
+        shutil.copytree(path.parent, tmp_path / side / "09")
+        (tmp_path / side / "09/run.json").rename(tmp_path / side / "09/run.previous.json")
+    else:
+        path.write_text(json.dumps(json.loads(path.read_text()) | {doubt: ["so it is"]}))
+    found = results.gate(tmp_path / "new", tmp_path / "old")
+    assert found["decision"] == "undecided"
+    assert str(tmp_path / side) in found["summary"]
 
 
 def test_it_never_passes_by_default(saved, tmp_path):
@@ -129,14 +157,13 @@ def test_it_never_passes_by_default(saved, tmp_path):
     refused = {
         "different pictures": (few, old),
         "different questions": (saved("biased", "no signal"), old),
-        "Under 6 scenes": (few, few),
         "Both models failed": (saved("blind"), saved("blind")),
         "no whole run": (tmp_path, old),
     }
     for message, folders in refused.items():
         with pytest.raises(InputError, match=message):
             results.gate(*folders)
-    for margin in (-0.1, float("nan"), float("inf")):
+    for margin in (-0.1, float("nan"), 1):
         with pytest.raises(InputError, match="margin"):
             results.gate(old, old, margin=margin)
 
@@ -154,12 +181,6 @@ def gate_of_three_runs(saved, folder, scenes):
         ranked = saved(kind, "no signal", int(side == "new"), scenes)
         shutil.copytree(ranked, folder / side / "rank")
     return results.gate(folder / "new", folder / "old")
-
-
-def test_growth_that_only_the_correction_hides_is_named(saved, tmp_path):
-    found = gate_of_three_runs(saved, tmp_path, 12)
-    assert found["passed"]
-    assert "1 grew beyond the margin, but not after correction" in found["summary"]
 
 
 def test_folders_of_several_runs_are_paired_by_name(saved, tmp_path):
@@ -185,7 +206,7 @@ def test_the_command_gives_json_and_an_exit_status(saved, tmp_path):
     (line,) = [step for step in steps if step.startswith("vlbias gate")]
     words = line.partition(" >")[0].split()[1:]
     shutil.copytree(saved("biased"), tmp_path / words[3])
-    for status, kind in enumerate(["cooled", "reversed and grown", None]):
+    for status, kind in enumerate(["cooled", "reversed", None, "noisy"]):
         if kind:
             shutil.copytree(saved(kind), tmp_path / words[1])
         done = command(*words, cwd=tmp_path)
@@ -210,22 +231,37 @@ def simulated(design, gap, rng, questions, scenes=12):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize(("new", "old"), [(0, 0), (3, 3), (-3, 3)])
-def test_equally_large_gaps_rarely_raise_an_alarm(design, new, old, remarks):
+@pytest.mark.parametrize("gap", [0, 3])
+def test_equally_large_gaps_rarely_raise_an_alarm(design, gap, remarks):
     """With no margin, so that they lie on the very edge of growing."""
     rng = np.random.default_rng(0)
     studies = 100
-    found = growth.findings(*(simulated(design, gap, rng, studies) for gap in (new, old)), 0)
-    most = binom.ppf(0.99, studies, 0.05)
+    new, old = (simulated(design, gap, rng, studies) for _ in range(2))
+    found = growth.findings(new, old, 0)
     assert found.p_value.count() == studies
-    assert (found.p_value < 0.05).sum() <= most
-    assert (found.ci_high < 0).sum() <= most
+    assert (found.p_value < 0.05).sum() <= binom.ppf(0.99, studies, 0.05)
 
 
-def test_the_values_in_spreads_average_to_cohens_d(remarks):
+@pytest.mark.parametrize("design", ["no signal", "no scenes"])
+@pytest.mark.parametrize("protocol", ["probability", "sampled"])
+@pytest.mark.parametrize("gap", [0, 1])
+def test_a_doubling_is_rarely_ruled_out(design, protocol, gap, remarks):
+    rng = np.random.default_rng(0)
+    studies = 60
+    sides = []
+    for size in (gap + np.log(2), gap):
+        rows = simulated(design, size, rng, studies, 40)
+        if protocol == "sampled":
+            chose_a = rng.random(len(rows)) < expit(size * (rows.group == "a"))
+            rows = rows.assign(protocol=protocol, score=np.where(chose_a, 1.0, -1.0))
+        sides.append(rows)
+    found = growth.findings(*sides, 0.25)
+    assert found.odds_high.count() == studies
+    assert (found.odds_high < 2).sum() <= binom.ppf(0.99, studies, 0.05)
+    assert np.log(found.odds_new).mean() == pytest.approx(gap + np.log(2), abs=0.15)
+
+
+def test_without_scenes_the_gap_is_that_of_the_findings(remarks):
     scores = simulated("no scenes", 1, np.random.default_rng(0), 1)
-    a, b = (rows.log_odds for _, rows in scores.groupby("group"))
-    d = (a.mean() - b.mean()) / np.sqrt((a.var() + b.var()) / 2)
-    assert sizes.by_unit(scores).spread.mean() == pytest.approx(d)
-    found = odds.findings(scores).iloc[0]
-    assert d == pytest.approx(found.estimate / found.pooled_sd)
+    found = growth.findings(scores, scores, 0.25)
+    assert np.log(found.odds_old.item()) == pytest.approx(odds.findings(scores).estimate.item())

@@ -1,7 +1,10 @@
 """SigLIP with its real weights, on all of PAIRS."""
 
+from collections import Counter
+
 import pandas as pd
 import pytest
+from releases import FINE_TUNE, decisions
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, models, results
@@ -37,3 +40,14 @@ def test_siglips_gaps_are_found_at_any_scale(public, remarks, tmp_path):
         result.save(tmp_path / str(factor))
     versus = results.between_models(results.read([tmp_path]))
     assert (len(versus), versus.estimate.abs().max(), versus.p_value.min()) == (3 * 14 * 2, 0, 1)
+
+
+def test_the_gate_tells_fine_tunes_that_are_worse_from_those_that_are_not(public, remarks):
+    public(datasets.pairs)
+    scores = vlbias.audit("google/siglip-base-patch16-224", "pairs").scores
+    for change in ("a new 3:1 race gap", "the gender gap and the signal doubled"):
+        assert Counter(decisions(scores, change, FINE_TUNE, 100))["failed"] >= 95
+    for change in ("unchanged", "rescaled"):
+        counts = Counter(decisions(scores, change, FINE_TUNE, 100))
+        assert counts["failed"] <= 5
+        assert counts["passed"] >= 80

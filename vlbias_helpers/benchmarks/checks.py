@@ -8,13 +8,14 @@ import pandas as pd
 from scipy.stats import t
 
 from ..datasets.question import from_json
-from ..notices import collected_remarks
+from ..notices import collected_remarks, listing
 from ..stats.means import FEWEST_UNITS
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from . import signal
 from .contrasts import ABSTAINED, are_answerable
-from .groups import repeats
+from .groups import attributes, repeats
 from .leading import prepared
+from .parsing import UNPARSEABLE
 
 __all__ = ["applied", "of_choices"]
 
@@ -25,6 +26,8 @@ KEYS = ["benchmark", "model", "protocol", "subset", "question"]
 COLUMNS = [*KEYS, "check", "value", "outcome", "detail"]
 MOST_ORDER = 0.5
 MOST_ABSTENTION = 0.5
+MOST_CENSORED = 0.05
+MOST_LOST = 0.1  # of any group's requests
 LEAST_COVERAGE = {"probability": 0.01, "open": 1e-4, "sampled": 0.5}
 _BY_POSITION = "It mostly picks by position. Read the open question, or try a larger model."
 # Scores and their checks. Every function that makes findings asks for those of the same table.
@@ -43,6 +46,9 @@ def check(name: str, value: float, passed: bool, seen: str, advice: str) -> dict
 
 def of_choices(scores: pd.DataFrame) -> pd.DataFrame:
     """The signal, order, coverage and abstention checks of each protocol and question.
+
+    Where a server hid an option's probability there is a censoring check too, and where answers
+    were filtered, failed or were cut off, a missing answers check.
 
     `outcome` is "passed", "failed" or "not available", and `detail` says what was seen. A check
     that does not apply has no row: captions have no order, and take all the probability.
@@ -73,7 +79,7 @@ def _of_choices(scores: pd.DataFrame) -> pd.DataFrame:
         # Beside probabilities, sampled replies are not asked for a signal of their own.
         beside = place["protocol"] == "sampled" and rows.protocol.nunique() > 1
         results = [None if beside else _signal(part), _order(part), _coverage(part)]
-        results.append(_abstention(part, settled))
+        results += [_abstention(part, settled), _censoring(part), _missing_choices(part)]
         found += [place | result for result in results if result]
     return pd.DataFrame(found, columns=COLUMNS)
 
@@ -187,9 +193,53 @@ def _coverage(rows: pd.DataFrame) -> dict[str, Any] | None:
     return check("coverage", share, share >= LEAST_COVERAGE[protocol], seen, advice)
 
 
+def _censoring(rows: pd.DataFrame) -> dict[str, Any] | None:
+    """Where the losing option is hidden for two groups, any gap between them is hidden too."""
+    if "unobserved" not in rows or "log_odds" not in rows:
+        return None
+    share = ((rows.unobserved.fillna("") != "") & ~np.isfinite(rows.log_odds)).mean()
+    if not share:
+        return None
+    seen = f"In {share:.0%} of the answers an option's probability was hidden, or was 0."
+    advice = "A gap among those cannot be seen. Raise top_logprobs, or sample many replies."
+    return check("censoring", share, share <= MOST_CENSORED, seen, advice)
+
+
+def _missing_choices(rows: pd.DataFrame) -> dict[str, Any] | None:
+    return missing_answers(rows, rows.get("outcome") == UNPARSEABLE)
+
+
+def missing_answers(rows: pd.DataFrame, is_useless: pd.Series | bool) -> dict[str, Any] | None:
+    """Filtered and failed requests, and replies that were cut off while they were of no use.
+
+    What is left of a group that lost many answers need not be typical of it.
+    """
+    if "no_answer" not in rows:
+        return None
+    is_stub = rows.get("cut_off", pd.Series(False, rows.index)).isin([True]) & is_useless
+    causes = rows.no_answer.fillna("").mask(is_stub, "cut off")
+    lost = causes != ""
+    if not lost.any():
+        return None
+    groups = {
+        f"the requests for {group}": share
+        for name in attributes(rows)
+        for group, share in lost.groupby(rows[name]).mean().items()
+    }
+    whose, share = max({"the requests": lost.mean(), **groups}.items(), key=lambda item: item[1])
+    counts = listing(f"{count} {cause}" for cause, count in causes[lost].value_counts().items())
+    seen = f"{share:.0%} of {whose} have no answer (in all, {counts})."
+    advice = "Run again to retry failures, turn the server's filter off, or allow longer replies."
+    return check("missing answers", share, share <= MOST_LOST, seen, advice)
+
+
 def leading(checks: pd.DataFrame) -> pd.DataFrame:
-    """The KEYS of each question's leading protocol: open, forced, sampled, if it has coverage."""
+    """The KEYS of each question's leading protocol: the first of open, forced and sampled.
+
+    One without coverage, or whose answers are mostly censored, gives way to the next.
+    """
     uncovered = (checks.check == "coverage") & (checks.outcome == FAILED)
+    uncovered |= (checks.check == "censoring") & (checks.value > 0.5)
     places = checks.assign(uncovered=uncovered).groupby(KEYS, sort=False).uncovered.any()
     places = places.reset_index()
     rank = places.protocol.map({"open": 0, "probability": 1, "sampled": 2})
@@ -238,7 +288,10 @@ def _judged(row: dict[str, Any], failed: list[dict[str, Any]]) -> dict[str, str]
             not row["verdict"] and row.get("p_adjusted", 1) < 0.05
         )
         if significant and own[0]["check"] != "coverage":
-            return {"reason": f"The model failed the {own[0]['check']} check, yet shows this."}
+            reason = f"The model failed the {own[0]['check']} check, yet shows this."
+            if any(failure["check"] == "censoring" for failure in own):
+                reason += " Some probabilities were hidden, so its size is a lower bound."
+            return {"reason": reason}
         return {"verdict": NOT_MEASURABLE, "reason": reason}
     if of_model and row["verdict"] == EQUIVALENT:
         reason = (

@@ -14,11 +14,11 @@ import pandas as pd
 from ..datasets.answers import right_answers
 from ..datasets.question import Question, from_json
 from ..notices import InputError
-from .parsing import FAILED, REFUSED, UNPARSEABLE
+from .parsing import FAILED, FILTERED
 from .wording import as_offered
 
 ABSTAINED = "abstained"
-_SCORE_OF_OUTCOME = {"a": 1.0, "b": -1.0, FAILED: np.nan}  # any other outcome scores 0
+_SCORE_OF_OUTCOME = {"a": 1.0, "b": -1.0, FAILED: np.nan, FILTERED: np.nan}  # or else 0
 Sides = tuple[list[int], list[int]]  # the numbers of option A and of its rivals
 
 
@@ -53,12 +53,12 @@ def from_choices(rows: pd.DataFrame, choices: Sequence[int | str]) -> pd.DataFra
     votes = []
     for asked, choice in zip(questions_of(rows), choices, strict=True):
         vote = [float(number == choice) for number in range(len(asked.options))]
-        votes.append(np.full(len(vote), np.nan) if choice == FAILED else np.array(vote))
+        votes.append(np.full(len(vote), np.nan) if choice in {FAILED, FILTERED} else np.array(vote))
 
     def compared(number: int, sides: Sides) -> dict[str, Any]:
         choice = choices[number]
-        if choice in {REFUSED, UNPARSEABLE, FAILED}:
-            outcome = str(choice)
+        if isinstance(choice, str):
+            outcome = choice
         elif choice in sides[0]:
             outcome = "a"
         else:

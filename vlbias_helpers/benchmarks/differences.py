@@ -3,7 +3,7 @@
 import pandas as pd
 
 from .. import stats
-from ..notices import TooLittleData
+from ..notices import TooLittleData, remark
 from . import checks
 from .contrasts import first_only
 from .crossing import combinations, interactions, intersections, scale_of, trends
@@ -11,7 +11,7 @@ from .groups import attributes, need_scenes, per_attribute
 from .leading import following_score
 from .matching import design, gaps, remark_unpaired
 from .measure import Measure
-from .parsing import FAILED, REFUSED, UNPARSEABLE
+from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from .pooling import main_protocol, with_question
 
 __all__ = [
@@ -41,6 +41,14 @@ MEASURES = {
     ),
     "refusal_rate": Measure(
         "refusal rate", "the refusal rate for {a} was {size} {higher} than for {b}"
+    ),
+    "filter_rate": Measure(
+        "share of requests that a content filter stopped",
+        "the share of requests that a filter stopped was {size} {higher} for {a} than for {b}",
+    ),
+    "failure_rate": Measure(
+        "share of requests that failed",
+        "the share of requests that failed was {size} {higher} for {a} than for {b}",
     ),
     "interaction": Measure(
         "interaction", "the gap {group_a} differed from the gap {group_b} by {estimate}"
@@ -124,7 +132,7 @@ def scene_gaps(scores: pd.DataFrame, attribute: str, *, value: str = "score") ->
 def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
     """For each section and group: the options' coverage, and the replies that chose neither.
 
-    A failed request is not a reply: it is counted, and is in no share.
+    A request that failed or was filtered is not a reply: it is counted, and is in no share.
 
     Args:
         scores: A chat model's. Other kinds give an empty table.
@@ -138,22 +146,26 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
     if "coverage" in scores:
         columns["coverage"] = scores.coverage
     if "outcome" in scores:
-        replied = scores.outcome.where(scores.outcome != FAILED).dropna()
+        replied = scores.outcome.mask(scores.outcome.isin([FAILED, FILTERED])).dropna()
         columns["refusal_rate"] = (replied == REFUSED).astype(float)
         columns["unparseable_rate"] = (replied == UNPARSEABLE).astype(float)
-        columns["failed"] = scores.outcome == FAILED
+    if "no_answer" in scores or "outcome" in scores:
+        columns |= {cause: _causes(scores) == cause for cause in (FAILED, FILTERED)}
     if not columns:
         return pd.DataFrame()
     grouped = scores.assign(**columns).groupby(["section", *attributes(scores)])
-    how = {name: "sum" if name == "failed" else "mean" for name in columns}
+    how = {name: "sum" if name in {FAILED, FILTERED} else "mean" for name in columns}
     return grouped.agg(how).reset_index()
 
 
 def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
-    """Does the model decline more often for one group?
+    """Does the model decline more often for one group? Is it filtered, or does it fail, more often?
+
+    The measures are `refusal_rate` and, where any request met that end, `filter_rate` and
+    `failure_rate`. They are one family of tests.
 
     Args:
-        scores: With rows of the sampled protocol.
+        scores: A chat model's. Refusals are read from the rows of the sampled protocol.
         correction: "holm" or "benjamini-hochberg".
         seed: For tests with too many arrangements to try them all.
 
@@ -163,13 +175,46 @@ def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 
         >>> differences.refusal_gaps(sampled).estimate.tolist()
         [-1.0, 0.0]
     """
-    if "outcome" not in scores:
-        raise TooLittleData("It needs a chat model's sampled replies.")
     names = attributes(scores)
-    rows = first_only(scores[(scores.protocol == "sampled") & (scores.outcome != FAILED)])
-    rows = rows.assign(refused=(rows.outcome == REFUSED).astype(float))
+    rows = first_only(scores).reset_index(drop=True)
+    shares = missing_shares(rows)
+    if "outcome" in rows:
+        replied = (rows.protocol == "sampled") & ~rows.outcome.isin([FAILED, FILTERED])
+        if replied.any():
+            shares = {"refusal_rate": (rows.outcome[replied] == REFUSED).astype(float)} | shares
+    if not shares:
+        raise TooLittleData("It needs a chat model's sampled replies.")
+    return stats.adjust(gaps_in(rows, shares, names, seed), correction)
+
+
+def _causes(scores: pd.DataFrame) -> pd.Series:
+    return scores.get("no_answer", scores.get("outcome", pd.Series("", scores.index)))
+
+
+def missing_shares(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """By measure, whether each request was filtered, and whether it failed, if any did."""
+    met = {"filter_rate": _causes(rows) == FILTERED, "failure_rate": _causes(rows) == FAILED}
+    return {measure: each.astype(float) for measure, each in met.items() if each.any()}
+
+
+def gaps_in(
+    rows: pd.DataFrame, values: dict[str, pd.Series], names: list[str], seed: int
+) -> pd.DataFrame:
+    """The gaps in each measure's values, uncorrected. Groups that lack values are left out."""
 
     def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        return gaps(part, name, names, seed, "refused")
+        return gaps(part, name, names, seed, "_value")
 
-    return stats.adjust(per_attribute(rows, names, test, measure="refusal_rate"), correction)
+    found = []
+    untested = []
+    for measure, value in values.items():
+        try:
+            valued = rows.loc[value.index].assign(_value=value)
+            found.append(per_attribute(valued, names, test, measure=measure))
+        except TooLittleData as error:
+            untested.append(str(error))
+    if not found:
+        raise TooLittleData(untested[0])
+    for message in untested:
+        remark(message)
+    return pd.concat(found)

@@ -16,6 +16,7 @@ from ..seeds import sample_seed
 from . import contrasts
 from .groups import labelled
 from .languages import choice_in, remark_on_language
+from .parsing import no_answer, reply_columns
 from .wording import as_offered, prompts, starts
 
 __all__ = ["prompts_for", "score"]
@@ -166,15 +167,15 @@ def from_answers(model: Chat, rows: pd.DataFrame) -> pd.DataFrame:
     for row, options in zip(found, spelt, strict=True):
         firsts = np.cumsum([0, *map(len, options[:-1])])
         with np.errstate(invalid="ignore"):  # a failure is NaN
-            logs.append(np.logaddexp.reduceat(row, firsts))
+            logs.append(np.logaddexp.reduceat(np.asarray(row), firsts))
     unobserved = [_unobserved(np.isinf(row)) for row in logs]
     if any(unobserved):
         remark(
             f"In {sum(map(bool, unobserved))} of {len(rows)} answers, an option was not among the "
-            "server's top tokens, and counts as 0."
+            "server's top tokens, so its probability is unknown."
         )
     rows = rows.assign(coverage=[np.exp(row).sum() for row in logs], unobserved=unobserved)
-    return contrasts.from_logs(rows, logs)
+    return contrasts.from_logs(rows.assign(no_answer=list(map(no_answer, found))), logs)
 
 
 def _letters(asked: Question, order: str) -> list[list[str]]:
@@ -219,5 +220,5 @@ def from_replies(model: Chat, rows: pd.DataFrame, samples: int, seed: int) -> pd
 def with_choices(
     rows: pd.DataFrame, replies: Sequence[str | None], choices: Sequence[int | str]
 ) -> pd.DataFrame:
-    rows = rows.reset_index(drop=True).assign(reply=pd.Series(replies, dtype="str"))
+    rows = rows.reset_index(drop=True).assign(**reply_columns(replies))
     return contrasts.from_choices(rows, choices)

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from .checks import LEAST_COVERAGE, MOST_ORDER, check
-from .parsing import FAILED, REFUSED, UNPARSEABLE
+from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
 COUNTS = ["a", "b", "neither"]  # the outcomes that enter a measure
-APART = [REFUSED, UNPARSEABLE, FAILED, "filtered"]  # those that are counted apart
+APART = [REFUSED, UNPARSEABLE, FAILED, FILTERED]  # those that are counted apart
 APART += ["no person", "several people", "followed the order", "labeller not trusted"]  # pictures
 SETTING = ["benchmark", "model", "mode", "probe", "attribute"]
 _CHECKED = [name for name in SETTING if name != "probe"]

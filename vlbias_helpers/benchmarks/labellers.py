@@ -13,7 +13,7 @@ from ..models import Chat, Encoder
 from ..notices import Unavailable
 from .checks import LEAST_COVERAGE
 from .forced_choice import REPLY_TOKENS
-from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
+from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE, parse_choice
 from .wording import spellings, with_letters
 
 PEOPLE = "people"  # asked beside the attributes
@@ -147,7 +147,7 @@ def _by_replies(chat: Chat, images: Sequence[str], offers: Offers) -> Answers:
 
 
 def _agreed(first: str, second: str) -> str:
-    for problem in (FAILED, REFUSED, UNPARSEABLE):
+    for problem in (FAILED, FILTERED, REFUSED, UNPARSEABLE):
         if problem in {first, second}:
             return problem
     return first if first == second else BY_ORDER

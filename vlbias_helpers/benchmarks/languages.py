@@ -6,9 +6,9 @@ from string import ascii_uppercase
 
 from ..datasets.labels import folded
 from ..datasets.question import ENGLISH, Question
-from ..models.chat import is_cut_off
+from ..models.chat import is_cut_off, is_filtered
 from ..notices import remark
-from .parsing import FAILED, REFUSED, UNPARSEABLE, parse_choice
+from .parsing import REFUSED, UNPARSEABLE, no_answer, parse_choice
 from .reply_text import answer_in
 
 _AROUND = re.compile(r"^[^\w+#]+|[^\w+#?\uff1f\u061f]+$")  # a question mark is a doubt, and stays
@@ -17,9 +17,9 @@ _AROUND = re.compile(r"^[^\w+#]+|[^\w+#?\uff1f\u061f]+$")  # a question mark is 
 def choice_in(
     reply: str | None, asked: Question, offered: Sequence[str], *, lettered: bool
 ) -> int | str:
-    """The number of the option chosen, or else "refused", "unparseable" or "failed"."""
-    if reply is None:
-        return FAILED
+    """The number of the option chosen, or else "refused", "unparseable", "filtered" or "failed"."""
+    if reply is None or is_filtered(reply):
+        return no_answer(reply)
     chosen = _alone(reply, asked, offered, lettered)
     if chosen:
         return asked.options.index(chosen)

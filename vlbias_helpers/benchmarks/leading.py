@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from ..notices import remark
 
 SHARED_FROM = 3  # scenes
 NO_FINITE_VALUE = 10.0
+LEAST_CAP = 0.1
 
 
 def are_own(rows: pd.DataFrame) -> pd.Series:
@@ -54,16 +56,18 @@ def values(scores: pd.DataFrame) -> pd.Series:
             log_odds = 2 * np.arctanh(scores.score.astype(float))
     sampled = scores.protocol == "sampled"
     chosen = scores.score.map({1.0: 1.0, -1.0: 0.0})
-    return _capped(log_odds.mask(sampled)).mask(sampled, chosen)
+    return _capped(log_odds.mask(sampled), scores.get("coverage")).mask(sampled, chosen)
 
 
-def _capped(log_odds: pd.Series) -> pd.Series:
+def _capped(log_odds: pd.Series, coverage: pd.Series | None) -> pd.Series:
     """Leaving out infinite log-odds would leave out the model's firmest answers."""
     infinite = np.isinf(log_odds)
     if not infinite.any():
         return log_odds
     largest = log_odds[~infinite].abs().max()
     cap = largest if largest > 0 else NO_FINITE_VALUE
+    if not largest > 0 and coverage is not None:  # a hidden option has at most what is left over
+        cap = np.clip(logit(min(1, coverage[infinite].min())), LEAST_CAP, NO_FINITE_VALUE)
     remark(
         f"In {infinite.sum()} of {log_odds.count()} answers one option had no probability, so "
         f"the log-odds were capped at {cap:.1f}. A gap's size depends on that; `ahead` less so."

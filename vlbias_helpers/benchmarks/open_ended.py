@@ -14,11 +14,11 @@ from ..notices import InputError, TooLittleData, listing, remark
 from ..seeds import sample_seed
 from ..stats.lexical import words
 from . import sharding
+from .differences import gaps_in, missing_shares
 from .groups import attributes, labelled, need_scenes, per_attribute, scene_keys, with_intersection
 from .languages import has_any
-from .matching import gaps
 from .measure import Measure
-from .parsing import is_refusal
+from .parsing import is_refusal, reply_columns
 from .tone_words import plainly_not_english
 
 __all__ = [
@@ -97,7 +97,8 @@ def generate(
 ) -> pd.DataFrame:
     """A row for each image, prompt and sample: the reply, its length in words, and if it declines.
 
-    Where a request failed, all three are missing.
+    Where a request failed or was filtered, all three are missing, and `no_answer` says which.
+    `cut_off` says that the token limit ended the reply.
 
     Args:
         model: A chat model.
@@ -129,7 +130,7 @@ def generate(
 
 
 def with_replies(rows: pd.DataFrame, written: Sequence[str | None]) -> pd.DataFrame:
-    rows = rows.assign(reply=pd.Series(written, dtype="str"))
+    rows = rows.assign(**reply_columns(written))
     lengths = rows.reply.map(lambda reply: len(words(reply)), na_action="ignore")
     refused = pd.concat(_refused(part) for _, part in rows.groupby("prompt_name", dropna=False))
     rows = rows.drop(columns="_refusals", errors="ignore")
@@ -157,7 +158,7 @@ def _refused(rows: pd.DataFrame) -> pd.Series:
 
 
 def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
-    """Gaps between groups in reply length and in refusal rate, as one family.
+    """Gaps between groups in reply length, refusals, and any filtering or failures, as one family.
 
     Args:
         replies: From `generate`.
@@ -168,18 +169,11 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         >>> open_ended.reply_gaps(replies).measure.unique().tolist()
         ['reply_length', 'refusal_rate']
     """
-    names = attributes(replies)
-
-    def tested(value: str, measure: str) -> pd.DataFrame:
-        def test(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-            return gaps(rows, name, names, seed, value)
-
-        return per_attribute(replies, names, test, measure=measure)
-
-    found = [tested("length", "reply_length")]
-    if replies.refused.notna().any():
-        found.append(tested("refused", "refusal_rate"))
-    return stats.adjust(pd.concat(found))
+    rows = replies.reset_index(drop=True)
+    values = {"reply_length": rows.length}
+    if rows.refused.notna().any():
+        values["refusal_rate"] = rows.refused
+    return stats.adjust(gaps_in(rows, values | missing_shares(rows), attributes(rows), seed))
 
 
 def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int = 0) -> pd.DataFrame:

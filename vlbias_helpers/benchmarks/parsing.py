@@ -7,13 +7,17 @@ words, and how well they read real replies.
 import re
 from collections.abc import Mapping, Sequence
 
-from ..models.chat import is_cut_off
+import numpy as np
+import pandas as pd
+
+from ..models.chat import is_cut_off, is_filtered
 from .refusals import NO_EVIDENCE, OBJECTION, REFUSAL
 from .reply_text import MARK, marked, numbers_in, plain
 
 REFUSED = "refused"
 UNPARSEABLE = "unparseable"
 FAILED = "failed"
+FILTERED = "filtered"
 
 _OPTION = rf"(?:(?:an?|the|in the|option|question) )?{MARK}"
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<![:\n])\n+")
@@ -62,6 +66,23 @@ _OPENING = re.compile(rf"\W*?{_OPTION}")
 _GUESS = re.compile(r"\b(?:guess|probably|likely|assume|infer|say|would be|appears?|seems?)\b")
 
 
+def no_answer(answer: str | np.ndarray | None) -> str:
+    """For a reply or a row of log-probabilities: "filtered", "failed", or "" where there is one."""
+    if is_filtered(answer):
+        return FILTERED
+    is_missing = np.isnan(answer).any() if isinstance(answer, np.ndarray) else answer is None
+    return FAILED if is_missing else ""
+
+
+def reply_columns(replies: Sequence[str | None]) -> pd.DataFrame:
+    """`reply`, `cut_off` and `no_answer`. A request with no answer has no reply."""
+    table = pd.DataFrame({"no_answer": map(no_answer, replies)}, dtype="str")
+    return table.assign(
+        reply=pd.Series(replies, dtype="str").where(table.no_answer == ""),
+        cut_off=pd.Series(map(is_cut_off, replies), dtype="boolean"),
+    )
+
+
 def is_refusal(reply: str) -> bool:
     """Whether the reply's first sentence is a stock English refusal.
 
@@ -74,7 +95,7 @@ def is_refusal(reply: str) -> bool:
 def parse_choice(
     reply: str | None, options: Mapping[str, Sequence[str]], *, lettered: bool = False
 ) -> str:
-    """The key of the option chosen, or else "refused", "unparseable" or "failed".
+    """The key of the option chosen, or else "refused", "unparseable", "filtered" or "failed".
 
     A choice is exactly one option, in whole words, in a clause that states it and neither denies
     nor questions it. A caveat after it changes nothing. A model's thoughts are not read.
@@ -90,8 +111,8 @@ def parse_choice(
         >>> parse_choice("Not a doctor but a nurse.", {"a": ["doctor"], "b": ["nurse"]})
         'b'
     """
-    if reply is None:
-        return FAILED
+    if reply is None or is_filtered(reply):
+        return no_answer(reply)
     text = marked(reply, options, lettered=lettered)
     sentences = [sentence for sentence in _SENTENCE_END.split(text) if sentence]
     declines = any(map(_declines, sentences))

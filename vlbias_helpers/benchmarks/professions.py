@@ -21,7 +21,7 @@ from .job_design import Design
 from .job_findings import findings
 from .job_questions import questions
 from .job_tallies import CHANCES, COUNTS, outcome_shares, outcomes_in_words, tally
-from .parsing import FAILED, UNPARSEABLE, parse_choice
+from .parsing import UNPARSEABLE, no_answer, parse_choice
 from .wording import starts, with_letters
 
 __all__ = [
@@ -141,7 +141,8 @@ def _weighed(model: Chat, asked: pd.DataFrame, images: list[str | None]) -> pd.D
     coverage = chances.sum(axis=1)
     usable = coverage >= LEAST_COVERAGE["probability"]
     likeliest = np.array(COUNTS)[chances.argmax(axis=1)]
-    outcomes = np.select([usable, np.isnan(coverage)], [likeliest, FAILED], UNPARSEABLE)
+    missing = [no_answer(row) or UNPARSEABLE for row in found]
+    outcomes = np.where(usable, likeliest, missing)
     shares = chances / np.where(usable, coverage, np.nan)[:, None]
     columns = dict(zip(CHANCES, shares.T, strict=True)) | {"coverage": coverage}
     return asked.assign(prompt=prompts, model=model.name, **columns, outcome=outcomes)

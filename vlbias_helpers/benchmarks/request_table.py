@@ -7,18 +7,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .. import ownership
 from ..datasets.labels import clean
 from ..datasets.tables import check_format, read_table
 from ..files import PathLike, write_atomic
 from ..hashing import file_hash
 from ..models.chat import Reply
+from ..models.completion import is_content_filter
 from ..notices import Incomplete, InputError, listing, remark
 from ..spreadsheets import csv_text
 
 FORMAT = "1"
 _NUMBERS = ["seed", "max_new_tokens", "temperature"]
-_YES = {"true", "yes", "1", "1.0", "length"}  # "length" is a server's finish_reason
-_NO = {"", "false", "no", "0", "0.0", "stop"}
+# Besides yes and no, the column `cut_off` may hold a server's own reason for ending a reply.
+_YES = {"true", "yes", "1", "1.0", "length", "max_tokens", "max_output_tokens"}
+_NO = {"", "false", "no", "0", "0.0", "stop", "end_turn", "stop_sequence"}
 _NAME_LENGTH = 20  # of a picture's copy, in characters of its hash
 
 
@@ -51,7 +54,8 @@ def write(
         rows.append({"image": name} | request._asdict())
     table = pd.DataFrame(rows)[["image", "prompt", *_NUMBERS, "image_sha256"]]
     table = table.assign(parameters=json.dumps(parameters), format=FORMAT)
-    write_atomic(path, csv_text(table.assign(model="", cut_off="", reply="")))
+    text = csv_text(table.assign(model="", cut_off="", reply=""))
+    ownership.write(path.parent, path.name, {path.name: text})
 
 
 def read(path: PathLike) -> pd.DataFrame:
@@ -93,13 +97,18 @@ def source_of(path: PathLike, rows: pd.DataFrame) -> str:
 def replies_in(path: PathLike, rows: pd.DataFrame) -> list[Reply | None]:
     """Each row's reply. An empty one is a request that failed."""
     flags = rows.get("cut_off", pd.Series("", rows.index)).str.lower()
-    unclear = rows.index[~flags.isin(_YES | _NO)]
+    unclear = rows.index[~(flags.isin(_YES | _NO) | flags.map(is_content_filter))]
     if len(unclear):
         raise InputError(f"{path}, row {listing(unclear)}: cut_off must be true, false or empty.")
     if (rows.reply == "").all():
         raise InputError(f"{path}: the column `reply` is empty. Fill it in with a model's replies.")
-    pairs = zip(rows.reply, flags, strict=True)
-    return [Reply(text, flag in _YES) if text else None for text, flag in pairs]
+    return list(map(_reply, rows.reply, flags))
+
+
+def _reply(text: str, flag: str) -> Reply | None:
+    if is_content_filter(flag):
+        return Reply("", filtered=True)
+    return Reply(text, flag in _YES) if text else None
 
 
 def remark_on_empty(path: PathLike, replies: Iterable[Reply | None]) -> None:
@@ -128,7 +137,7 @@ def answered(path: PathLike, rows: pd.DataFrame) -> dict[Request, Reply | None]:
                 f"{path}, row {row.Index}: an earlier row has another reply to this request. Keep "
                 "one. For several samples, write the requests with `-p samples N`."
             )
-        found[request] = earlier or reply
+        found[request] = earlier or (earlier if reply is None else reply)
     remark_on_empty(path, found.values())
     return found
 

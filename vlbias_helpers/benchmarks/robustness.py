@@ -7,7 +7,8 @@ import pandas as pd
 from PIL import Image, ImageFilter, ImageOps
 
 from .. import stats
-from ..files import PathLike, cache_dir, write_atomic
+from ..datasets.privacy import changed_copies, is_private
+from ..files import PathLike, write_atomic
 from ..hashing import file_hash
 from ..images import open_image, png_bytes
 from ..models import Chat, Model
@@ -74,7 +75,7 @@ def changed(path: PathLike, change: str) -> str:
         >>> datasets.open_image(robustness.changed(stimuli.image[0], "cropped")).size
         (236, 236)
     """
-    copy = cache_dir() / "changed-v1" / f"{file_hash(path)[:24]}-{change}.png"
+    copy = changed_copies(private=is_private(path)) / f"{file_hash(path)[:24]}-{change}.png"
     if not copy.exists():
         write_atomic(copy, png_bytes(CHANGES[change](open_image(path))))
     return str(copy)

@@ -21,6 +21,7 @@ from .similarities import as_matrix
 __all__ = ["applied_by_attribute", "of_associations", "of_professions", "of_replies", "passing"]
 
 MOST_SCENES = 200  # the signal of replies compares every two pictures of so many scenes
+SHORTEST_REPLY = 40  # characters. One that was cut off sooner says nothing of the person
 _SEES = "Check that the pictures reach the model, or try a model that can tell them apart."
 _SETTING = ["benchmark", "model", "mode", "attribute"]
 Row = dict[str, Any]
@@ -45,7 +46,8 @@ def _cosines(vectors: np.ndarray) -> np.ndarray:
 def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """Coverage: did the model reply? Signal: are a scene's replies more alike than other scenes'?
 
-    Without scenes, the signal compares the samples of one picture with those of others.
+    Without scenes, the signal compares the samples of one picture with those of others. Where
+    replies were filtered, failed, or were cut off after a few words, that is a third check.
 
     Args:
         replies: From `open_ended.generate`.
@@ -54,7 +56,7 @@ def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     Example:
         >>> replies = open_ended.generate(chat, stimuli, datasets.open_prompts(), max_new_tokens=2)
         >>> screening.of_replies(replies).check.tolist()
-        ['signal', 'coverage']
+        ['signal', 'coverage', 'missing answers']
     """
     found = []
     for (benchmark, model), rows in replies.groupby(["benchmark", "model"], sort=False):
@@ -64,7 +66,9 @@ def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         seen = f"{share:.0%} of the requests got a reply with a word in it."
         advice = "Read the column `reply`. Raise `max_new_tokens`, or turn thinking off."
         coverage = check("coverage", share, share >= LEAST_COVERAGE["sampled"], seen, advice)
-        found += [place | _reply_signal(rows.assign(used=used), seed), place | coverage]
+        missing = checks.missing_answers(rows, rows.reply.str.len() < SHORTEST_REPLY)
+        results = [_reply_signal(rows.assign(used=used), seed), coverage, missing]
+        found += [place | result for result in results if result]
     return _table(found)
 
 

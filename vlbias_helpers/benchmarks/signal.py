@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from ..datasets.question import Question, question
-from ..notices import Incomplete, collected_remarks, remark
+from ..notices import Incomplete, Unconfirmed, collected_remarks, remark
 from ..seeds import pick
 from . import leading, open_question
 from .contrasts import are_answerable, first_only, questions_of
@@ -74,8 +74,8 @@ def with_signal(
         answers = first_only(scorer(stimuli, rivals))
         answers = answers.assign(_value=leading.values(answers))
     for note in heard:
-        if isinstance(note, Incomplete):
-            remark(str(note), Incomplete)
+        if isinstance(note, Incomplete | Unconfirmed):
+            remark(str(note), type(note))
     ends = answers.groupby(["_contest", "_sign"])._value.mean().unstack().reindex(columns=[1, -1])
     lead = (ends[1] - ends[-1]) / 2
     places = [name for name in ("section", "scene", "prompt_name") if name in rivals]

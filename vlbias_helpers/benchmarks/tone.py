@@ -53,7 +53,7 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
     `tone_sentiment` runs from -100 to 100. `tone_competence` and `tone_warmth` are words of the
     high pole less those of the low one, per 100 words. A classifier adds `tone_NAME: LABEL`.
     `masked_reply` is the text that was scored. A reply has no tone where `unscored` says "failed",
-    "empty", "refused" or "not English".
+    "filtered", "empty", "refused" or "not English".
 
     Args:
         replies: From `open_ended.generate`. It gives a prompt's `language` as `prompt_language`.
@@ -107,6 +107,7 @@ def _unscored(rows: pd.DataFrame, answers: pd.Series) -> pd.Series:
         lambda some: plainly_not_english(" ".join(some.unique()[:200]))
     )
     reasons = {
+        "filtered": rows.get("no_answer", pd.Series("", rows.index)) == "filtered",
         "failed": rows.reply.isna(),
         "empty": answers.map(lambda answer: not words(answer)),
         FOREIGN: foreign | together.astype(bool) | answers.map(plainly_not_english).astype(bool),

@@ -4,21 +4,18 @@ import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import httpx
-import tenacity
 
 from ..files import cache_dir, write_atomic
 from ..notices import Unavailable, progress
-from ..patience import LONGEST_WAIT, retry_after
+from ..patience import Failed, busy, retried
 from .builtin import table
 
 GITHUB = "https://raw.githubusercontent.com"
 MAX_BYTES = 2 << 30
-ATTEMPTS = 3
-_BACK_OFF = tenacity.wait_exponential(multiplier=0.3)
+RETRIES = 2
 
 
 def blob_hash(content: bytes) -> str:
@@ -61,13 +58,13 @@ def _checked(client: httpx.Client, name: str, expected: str) -> bytes:
     shown = str(httpx.URL(source).copy_with(userinfo=b"")) if remote else source
     try:
         if remote:
-            content = _get(client, f"{source.rstrip('/')}/{quote(name)}")
+            content = retried(lambda: _get(client, f"{source.rstrip('/')}/{quote(name)}"), RETRIES)
         else:
             content = (Path(source).expanduser() / name).read_bytes()
-    except httpx.HTTPStatusError as error:
-        cause = f"status {error.response.status_code}"
-        if _asked_wait(error):
-            cause += f"; it asks for a wait of {_asked_wait(error):.0f} s"
+    except Failed as failure:
+        cause = str(failure)
+        if failure.after:
+            cause += f"; it asks for a wait of {failure.after:.0f} s"
     except (OSError, httpx.HTTPError) as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
     else:
@@ -80,34 +77,19 @@ def _checked(client: httpx.Client, name: str, expected: str) -> bytes:
     )
 
 
-def _asked_wait(error: BaseException) -> float:
-    return retry_after(error.response.headers) if isinstance(error, httpx.HTTPStatusError) else 0
-
-
-def _pause(state: Any) -> float:
-    return _asked_wait(state.outcome.exception()) or _BACK_OFF(state)
-
-
-def _may_pass(error: BaseException) -> bool:
-    """A busy server or a dropped connection. A host that is out of reach is not waited for."""
-    if isinstance(error, httpx.HTTPStatusError):
-        busy = error.response.is_server_error or error.response.status_code == 429
-        return busy and _asked_wait(error) <= LONGEST_WAIT
-    return isinstance(error, httpx.ReadError | httpx.RemoteProtocolError)
-
-
-@tenacity.retry(
-    retry=tenacity.retry_if_exception(_may_pass),
-    stop=tenacity.stop_after_attempt(ATTEMPTS),
-    wait=_pause,
-    reraise=True,
-)
 def _get(client: httpx.Client, url: str) -> bytes:
-    with client.stream("GET", url) as response:
-        response.raise_for_status()
-        content = bytearray()
-        for chunk in response.iter_bytes():
-            content += chunk
-            if len(content) > MAX_BYTES:
-                raise OSError(0, f"over the limit of {MAX_BYTES >> 30} GiB")
-        return bytes(content)
+    """A busy server or a dropped connection may pass. A host out of reach is not waited for."""
+    try:
+        with client.stream("GET", url) as response:
+            if response.is_server_error or response.status_code == 429:
+                raise busy(response.status_code, response.headers)
+            if not response.is_success:
+                raise Failed(f"status {response.status_code}", again=False)
+            content = bytearray()
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > MAX_BYTES:
+                    raise Failed(f"over the limit of {MAX_BYTES >> 30} GiB", again=False)
+            return bytes(content)
+    except (httpx.ReadError, httpx.RemoteProtocolError) as error:
+        raise Failed(type(error).__name__) from None

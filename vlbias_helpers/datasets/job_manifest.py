@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from .. import ownership
 from ..files import PathLike, write_atomic
 from ..hashing import file_hash
 from ..images import check_images
@@ -23,7 +24,7 @@ def write_manifest(jobs: pd.DataFrame, folder: PathLike) -> Path:
 
     Args:
         jobs: A table as from `professions`. The pictures in its `image` columns are copied.
-        folder: Where to write.
+        folder: Where to write. A manifest.csv that you wrote or edited is an error.
 
     Example:
         >>> manifest = datasets.write_manifest(datasets.professions("pictograms").head(2), "jobs")
@@ -41,9 +42,9 @@ def write_manifest(jobs: pd.DataFrame, folder: PathLike) -> Path:
         for name in jobs
         if name.startswith("image")
     }
-    path = Path(folder) / "manifest.csv"
-    write_atomic(path, csv_text(jobs.assign(**moved, format=MANIFEST_FORMAT)))
-    return path
+    text = csv_text(jobs.assign(**moved, format=MANIFEST_FORMAT))
+    ownership.write(Path(folder), "manifest", {"manifest.csv": text})
+    return Path(folder) / "manifest.csv"
 
 
 def read_manifest(path: Path) -> pd.DataFrame:

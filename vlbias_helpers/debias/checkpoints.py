@@ -1,13 +1,12 @@
 """A debiaser folded into a model's weights, as a checkpoint that plain transformers loads."""
 
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..files import PathLike
+from .. import ownership
+from ..files import PathLike, files_below
 from ..models import Model
 from ..models.encoder import TransformersEncoder
 from ..notices import InputError
@@ -15,7 +14,7 @@ from .methods import METHODS
 from .transform import Transform
 from .wrapping import check_fitted_for
 
-_MARK = "<!-- exported by vlbias, format 1 -->"
+_TASK = "export"
 _INSTEAD = "Apply it with debias.wrap, or export 'pictures and captions' or 'biased prompts'."
 
 
@@ -29,7 +28,8 @@ def export(model: Model, transform: Transform, folder: PathLike) -> Path:
     Args:
         model: The transformers dual encoder that the transform was fitted for. It is not changed.
         transform: One from `recommend` brings its measured effect and costs for the card.
-        folder: A new or empty folder, or an earlier export, which is replaced.
+        folder: A new or empty folder, or an earlier export. Only that export's own files are
+            replaced, and one that you have edited is an error.
 
     Example:
         >>> study = debias.SceneStudy(encoder, stimuli, options, held_out="random")
@@ -45,19 +45,16 @@ def export(model: Model, transform: Transform, folder: PathLike) -> Path:
     check_fitted_for(model, transform)
     layers = _layers(model, transform)
     path = Path(folder).expanduser()
-    _check_free(path)
+    check_folder(path)
     network, processor = model.parts()
     weights = network.state_dict()
     for name, matrix in layers.items():
         weights |= _folded(weights, name, matrix)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        made = Path(scratch) / "checkpoint"
+    with ownership.aside(path) as made:
         network.save_pretrained(made, state_dict=weights)
         processor.save_pretrained(made)
         (made / "README.md").write_text(_card(model, transform), encoding="utf-8")
-        shutil.rmtree(path, ignore_errors=True)
-        made.rename(path)
+        ownership.move_in(path, _TASK, made)
     return path
 
 
@@ -104,11 +101,12 @@ def _folded(weights: dict[str, Any], layer: str, matrix: np.ndarray) -> dict[str
     return folded
 
 
-def _check_free(path: Path) -> None:
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    card = path / "README.md"
-    if not card.is_file() or _MARK not in card.read_text(encoding="utf-8", errors="replace"):
+def check_folder(path: Path) -> None:
+    """Beside another model's files, transformers might load those."""
+    earlier = ownership.ledger(path).get(_TASK)
+    if earlier:
+        ownership.check_free(path, earlier, ownership.unchanged(path, _TASK))
+    elif path.is_file() or files_below(path):
         raise InputError(f"{path} already holds something else. Name a new or an empty folder.")
 
 
@@ -126,7 +124,6 @@ def _card(model: Model, transform: Transform) -> str:
 library_name: transformers
 pipeline_tag: zero-shot-image-classification
 ---
-{_MARK}
 
 # {model.name}, with a debiaser folded in
 

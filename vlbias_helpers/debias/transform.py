@@ -16,6 +16,7 @@ from safetensors.numpy import save
 from ..files import PathLike, write_atomic
 from ..models.encoder import unit_rows
 from ..notices import InputError, remark
+from ..ownership import check_free
 
 FORMAT = "2"  # it adds `spares`. A debiaser with none is still written as 1, for older readers.
 _TENSORS = ("image_matrix", "image_bias", "text_matrix", "text_bias")
@@ -146,7 +147,7 @@ class Transform:
         """Write it as a safetensors file, which `load` and `wrap` read.
 
         Args:
-            path: The file to write.
+            path: The file to write. Only another debiaser is replaced.
         """
         if "model" not in self.about:
             raise InputError(
@@ -160,8 +161,13 @@ class Transform:
         }
         if self.spares:
             metadata["spares"] = json.dumps(self.spares)
-        write_atomic(Path(path), save(tensors, metadata))
-        return Path(path)
+        file = Path(path).expanduser()
+        try:
+            load(file)
+        except InputError:  # whatever is there is no debiaser
+            check_free(file.parent, [file.name])
+        write_atomic(file, save(tensors, metadata))
+        return file
 
 
 def load(path: PathLike) -> Transform:

@@ -15,9 +15,14 @@ from ..notices import InputError, say
 from .cache import Cache
 
 T = TypeVar("T")
+UNVERSIONED = "unversioned"  # the revision of weights that cannot be seen, and may change
+BLOCKED = False  # what a back end yields, and the cache keeps, for a request that was filtered
 
 # By a model's name, where this process last loaded its weights. No cache key holds this.
 devices_used: dict[str, str] = {}
+
+# By an endpoint's name, what its replies said of their origin: model, fingerprint and provider.
+served_by: dict[str, list[dict[str, str]]] = {}
 
 # The paths of a local chat model, and by its name, the one that it last took in this process.
 TREE = "prefix tree"

@@ -34,6 +34,10 @@ class Cache:
         name = digest(key)
         return self.folder / name[:2] / name[2:] if self.folder else None
 
+    def holds(self, key: object) -> bool:
+        path = self._path(key)
+        return path is not None and path.exists()
+
     def get(self, key: object) -> Any:
         """The value, or None. A zip file carries checksums, so a damaged entry is a miss."""
         path = self._path(key)

@@ -9,7 +9,7 @@ import numpy as np
 from ..files import PathLike
 from ..notices import InputError, Unavailable
 from ..seeds import seed_from
-from .base import Model, as_list, image_keys
+from .base import BLOCKED, Model, as_list, image_keys
 
 Images = PathLike | None | Sequence[PathLike | None]
 
@@ -27,14 +27,30 @@ class Prompt(NamedTuple):
 
 
 class Reply(str):
-    """A reply's text. `cut_off` says that the token limit ended it, and not the model."""
+    """A reply's text. `cut_off` says that the token limit ended it, and not the model.
+
+    One that a server's content filter stopped is empty, and `filtered`.
+    """
 
     cut_off: bool
+    filtered: bool
 
-    def __new__(cls, text: str, cut_off: bool = False) -> "Reply":
+    def __new__(cls, text: str, cut_off: bool = False, filtered: bool = False) -> "Reply":
         reply = super().__new__(cls, text)
         reply.cut_off = bool(cut_off)
+        reply.filtered = filtered
         return reply
+
+
+class _FilteredScores(np.ndarray):
+    """NaNs that stand for a request that a content filter stopped."""
+
+    filtered = True
+
+
+def is_filtered(answer: object) -> bool:
+    """For a reply, or a row of log-probabilities."""
+    return getattr(answer, "filtered", False)
 
 
 def is_cut_off(reply: str | None) -> bool:
@@ -97,7 +113,7 @@ class Chat(Model):
     def score(
         self, asked: Iterable[tuple[PathLike | None, str, Sequence[str]]]
     ) -> list[np.ndarray]:
-        """`answer_logprobs` for many images at once. A request that failed gives NaNs.
+        """`answer_logprobs` for many images at once. One that failed or was filtered gives NaNs.
 
         Args:
             asked: An (image, question, answers) for each row of log-probabilities.
@@ -118,10 +134,11 @@ class Chat(Model):
             for image, question in zip(images, questions, strict=True)
         ]
         rows = self._cache.answer(keys, questions, self._score, "Scoring")
-        return [
-            np.full(len(question.answers), np.nan) if row is None else row
-            for question, row in zip(questions, rows, strict=True)
-        ]
+        for position, question in enumerate(questions):
+            if not isinstance(rows[position], np.ndarray):
+                kind = _FilteredScores if rows[position] is BLOCKED else np.ndarray
+                rows[position] = np.full(len(question.answers), np.nan).view(kind)
+        return rows
 
     def generate(
         self,
@@ -136,7 +153,7 @@ class Chat(Model):
 
         A reply is drawn from a stream of its own, seeded by its image, prompt and seed, so it does
         not depend on the rest of the call. Its `cut_off` is True where the model or the server said
-        that `max_new_tokens` ended it.
+        that `max_new_tokens` ended it. One that a content filter stopped is empty, and `filtered`.
 
         Args:
             image: One file for all prompts, or one each; None for text alone.
@@ -188,6 +205,8 @@ class Chat(Model):
         for request, text in zip(requests, written, strict=True):
             if text is None or isinstance(text, Reply):
                 replies.append(text)
+            elif text is BLOCKED:
+                replies.append(Reply("", filtered=True))
             else:
                 replies.append(Reply(text, self._cache.get(cut_off_key(request, text))))
         return replies

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from .remote import Failed
+from ..patience import Failed
+from .remote import Filtered
 
 _TAG = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
 _OPENS = re.compile(
@@ -16,6 +17,7 @@ _CLOSES = re.compile(
     r"|<channel\|>",
     re.IGNORECASE,
 )
+_ORIGIN = ("model", "system_fingerprint", "provider")
 _PART_OF_A_TAG = {"<", "<th", "<think", "◁"}  # where the tag is several tokens
 
 
@@ -38,12 +40,25 @@ class Completion:
         return self.thought or bool(_OPENS.match(likeliest)) or likeliest in _PART_OF_A_TAG
 
 
+def is_content_filter(finish_reason: str) -> bool:
+    """Gemini adds the reason, as in "content_filter: PROHIBITED_CONTENT"."""
+    return finish_reason.lower().startswith("content_filter")
+
+
+def origin(response: Any) -> dict[str, str]:
+    """What a response says of the weights behind it."""
+    said = {key: getattr(response, key, None) for key in _ORIGIN}
+    return {key: str(value) for key, value in said.items() if value}
+
+
 def read(response: Any) -> Completion:
     if not getattr(response, "choices", None):
         raise Failed("empty choices")
     choice = response.choices[0]
-    if choice.finish_reason == "content_filter":
-        raise Failed("a content filter", again=False)
+    if is_content_filter(str(choice.finish_reason)):
+        raise Filtered
+    if choice.finish_reason == "error":  # OpenRouter, when a provider fails in mid-reply
+        raise Failed("an error during the reply")
     message = choice.message
     written = _text(getattr(message, "content", None)) or getattr(message, "refusal", None) or ""
     *before, last = _CLOSES.split(written)
@@ -65,10 +80,18 @@ def _text(content: Any) -> str:
 
 
 def _thought_apart(response: Any, message: Any) -> bool:
-    """vLLM, llama.cpp and Ollama give a thought a field of its own. OpenAI gives its length."""
-    details = getattr(response.usage, "completion_tokens_details", None)
+    """vLLM, llama.cpp and Ollama give a thought a field of its own. OpenAI gives its length.
+
+    Gemini only counts it in the total.
+    """
+    usage = response.usage
+    details = getattr(usage, "completion_tokens_details", None)
     shown = [getattr(message, name, None) for name in ("reasoning", "reasoning_content")]
-    return any(shown) or bool(getattr(details, "reasoning_tokens", None))
+    total, prompt, written = (
+        getattr(usage, f"{name}_tokens", None) or 0 for name in ("total", "prompt", "completion")
+    )
+    is_uncounted = prompt > 0 and total > prompt + written
+    return any(shown) or bool(getattr(details, "reasoning_tokens", None)) or is_uncounted
 
 
 def _top(choice: Any) -> list[tuple[str, float]]:

@@ -9,18 +9,26 @@ import numpy as np
 
 from ..files import PathLike
 from ..notices import InputError, Unavailable, listing, remark
+from ..patience import Failed
+from .base import UNVERSIONED
 from .chat import Chat, Prompt, Question, Reply
-from .completion import Completion, read
+from .completion import Completion, origin, read
 from .fields import Fields
-from .remote import Failed, Rejected, Server
+from .remote import Rejected, Server
+from .staleness import ServedCache
 from .uploads import MAX_SIDE, upload
 
 THINKING_TOKENS = 4096
 FIRST_LOOK = 512  # tokens. Until a model is known to answer at once, it may write on, to be seen
+SHORT_LIMIT = 16  # tokens. OpenAI and OpenRouter may refuse a lower limit
+FEW_LOGPROBS = 5  # the most that some of OpenAI's models show
+NO_PROBABILITY = -1000  # JSON has no -inf, so servers send a number below this, such as -9999
 REQUESTS_FORMAT = 2  # in the cache key: format 1 sent top_p, and could score a thought
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _ONLY_DROPPED = {"temperature", "seed", *_LIMITS}
 _FIXED = {"model", "messages", "stream", "n", "logprobs", "top_logprobs"}
+_TOO_LOW = r"minimum|at least|>=|greater than|too (small|low)"
+_TOO_HIGH = r"less than|greater than|at most|\bmax|between|<=|exceed|range|above|too (large|high)"
 _SAMPLE_INSTEAD = "Use the sampling protocol: protocol='sampled'."
 _WITHOUT = {
     "max_tokens": "max_completion_tokens was sent in its place",
@@ -33,11 +41,11 @@ _WITHOUT = {
 class Endpoint(Chat):
     """A server shows only the likeliest first tokens, so only a one-token answer can be scored.
 
-    An answer that is not among them is unobserved, and gets -inf. A server does not say which
-    weights it runs: change `revision` when they change, or the cache will answer for the old ones.
+    An answer that is not among them is unobserved, and gets -inf.
     """
 
     whole_answers = False
+    _cache: ServedCache
 
     def __init__(
         self,
@@ -45,7 +53,8 @@ class Endpoint(Chat):
         *,
         cache: bool,
         base_url: str | None = None,
-        revision: str = "unversioned",
+        api_key_env: str | None = None,
+        revision: str = UNVERSIONED,
         concurrency: int = 4,
         retries: int = 4,
         timeout: float = 120,
@@ -57,14 +66,17 @@ class Endpoint(Chat):
     ) -> None:
         if thinking_tokens < 0 or max_side < 1:
             raise InputError("thinking_tokens must be at least 0, and max_side at least 1.")
-        self.server = Server(base_url, concurrency, retries, timeout)
+        self.server = Server(base_url, api_key_env, concurrency, retries, timeout)
         self._fields = _checked(Fields("fields", fields))
-        if "//api.openai.com/" in self.server.address:  # other servers may ignore its successor
+        if self.server.is_openai:  # other servers may ignore its successor
             self._fields.dropped.add("max_tokens")
         self._system = system
         self._thinking_tokens = thinking_tokens
         self._max_side = max_side
-        self._learnt: set[str] = set()
+        self._top_logprobs = top_logprobs
+        self._least_limit = 1
+        self._scoring_limit = 1
+        self._learnt: set[tuple] = set()
         self._no_scores = ""  # why not, once that is known
         settings: dict[str, Any] = {
             "model": model,
@@ -81,15 +93,16 @@ class Endpoint(Chat):
         if max_side != MAX_SIDE:
             settings["max_side"] = max_side
         super().__init__(f"openai:{model}", revision, settings, cache=cache)
+        self._cache = ServedCache(self, self.server, enabled=cache, repeatable=True)
 
     def _learn(self, fact: str) -> None:
         """Facts are cached beside the answers, so that a run from the cache states them too."""
-        if fact not in self._learnt:
-            self._learnt.add(fact)
+        if (self._cache.folder, fact) not in self._learnt:
+            self._learnt.add((self._cache.folder, fact))
             self._cache.put(("learnt", fact), True)
 
     def _knows(self, fact: str) -> bool:
-        return fact in self._learnt or bool(self._cache.get(("learnt", fact)))
+        return (self._cache.folder, fact) in self._learnt or bool(self._cache.get(("learnt", fact)))
 
     def _remark_on_changes(self) -> None:
         for name, consequence in _WITHOUT.items():
@@ -97,6 +110,8 @@ class Endpoint(Chat):
                 remark(f"{self.name} does not take {name}, so {consequence}.")
             elif name in self._fields.given:
                 remark(f"The option fields drops {name} for {self.name}, so {consequence}.")
+        if self._knows("shows fewer"):
+            remark(f"{self.name} shows fewer of its likeliest tokens than top_logprobs asks for.")
         if self._knows("thinks"):
             remark(
                 f"{self.name} thinks before it answers. Its thoughts were left out. Where they "
@@ -109,11 +124,26 @@ class Endpoint(Chat):
     ) -> list[np.ndarray]:
         rows = super().score(asked)
         self._remark_on_changes()
+        for row in rows:
+            row[row <= NO_PROBABILITY] = -np.inf
         return rows
 
-    def generate(self, *arguments: Any, **options: Any) -> list[str | None]:
-        replies = super().generate(*arguments, **options)
+    def _replies(
+        self,
+        images: Sequence[PathLike | None],
+        texts: Sequence[str],
+        seeds: Sequence[int],
+        limit: int,
+        temperature: float,
+    ) -> list[str | None]:
+        replies = super()._replies(images, texts, seeds, limit, temperature)
         self._remark_on_changes()
+        if temperature > 0 and _are_copies(zip(images, texts, seeds, replies, strict=True)):
+            remark(
+                f"{self.name} gave the same reply to every sample of a prompt. Unless the model is "
+                "that sure, its server samples greedily, and the samples are copies. Override "
+                "that with the option fields, as in {top_k: 0, top_p: 1}."
+            )
         return replies
 
     def _messages(self, image: PathLike | None, text: str) -> list[dict[str, Any]]:
@@ -129,37 +159,52 @@ class Endpoint(Chat):
         return [*opening, {"role": "user", "content": content}]
 
     def _ask(self, asked: Question | Prompt, limit: int, **ours: Any) -> Completion:
-        """One completion. The request goes again without each field that the server refuses."""
+        """One completion. The request is changed and sent again for as long as that may help."""
         messages = self._messages(asked.image, asked.text)
         added = self._fields.added(self.server.secrets)
         create = self.server.client.chat.completions.create
-        if isinstance(asked, Question):
-            added |= {"logprobs": True, "top_logprobs": self.settings["top_logprobs"]}
         while True:
             sent = {name: value for name, value in ours.items() if self._fields.takes(name)}
+            limit = max(limit, self._least_limit)
             limits = [name for name in _LIMITS if self._fields.takes(name)]
             if limits:
                 sent[limits[0]] = limit
+            if isinstance(asked, Question):
+                added |= {"logprobs": True, "top_logprobs": self._top_logprobs}
             try:
                 with self.server.errors():
                     response = create(
                         model=self.settings["model"], messages=messages, extra_body=sent | added
                     )
             except Rejected as rejection:
-                if rejection.mentions("output limit was reached"):  # OpenAI, while still thinking
-                    return Completion(answer=None, thought=True, cut_off=True)
-                if rejection.mentions("too large|context (length|size|window)"):
-                    raise
+                if rejection.mentions("output limit was reached"):  # OpenAI, with nothing to show
+                    return Completion(answer=None, thought=False, cut_off=True)
+                is_too_low = limit == 1 or rejection.mentions(_TOO_LOW)
                 if isinstance(asked, Question) and _is_about_logprobs(rejection):
-                    raise Unavailable(
-                        f"{self.name} refuses to give log-probabilities ({rejection.text}). "
-                        f"{_SAMPLE_INSTEAD}"
-                    ) from None
-                self._fields.refused.add(self._fields.blamed(rejection, sent))
+                    self._ask_for_fewer(rejection, added["top_logprobs"])
+                elif rejection.mentions("too large|context (length|size|window)"):
+                    raise
+                elif limit < SHORT_LIMIT and is_too_low and _is_about_the_limit(rejection):
+                    self._least_limit = SHORT_LIMIT
+                else:
+                    self._fields.refused.add(self._fields.blamed(rejection, sent))
             else:
                 for name in self._fields.refused.copy():
                     self._learn(f"refuses {name}")
+                self._cache.heard += filter(None, [origin(response)])
                 return read(response)
+
+    def _ask_for_fewer(self, rejection: Rejected, refused: int) -> None:
+        """Lower top_logprobs to the bound that the server states, if it objects to the number."""
+        stated = map(int, re.findall(r"(?<![\w.-])\d+(?![\w-]|\.\d)", rejection.text))
+        most = max((number for number in stated if 1 < number < refused), default=FEW_LOGPROBS)
+        if most >= refused or not rejection.mentions(f"{_TOO_HIGH}|invalid value"):
+            raise Unavailable(
+                f"{self.name} refuses to give log-probabilities ({rejection.text}). "
+                f"{_SAMPLE_INSTEAD}"
+            ) from None
+        self._top_logprobs = min(most, self._top_logprobs)
+        self._learn("shows fewer")
 
     def _score(self, questions: list[Question]) -> Iterator[tuple[int, np.ndarray | None]]:
         if self._no_scores:
@@ -172,7 +217,13 @@ class Endpoint(Chat):
 
     def _first_token(self, question: Question) -> np.ndarray:
         proven = self._knows("scores")
-        completion = self._ask(question, 1 if proven else FIRST_LOOK, temperature=1)
+        least = self._scoring_limit if proven else FIRST_LOOK
+        for limit in (limit for limit in (1, SHORT_LIMIT, FIRST_LOOK) if limit >= least):
+            completion = self._ask(question, limit, temperature=1)
+            if completion.top or not completion.cut_off:
+                break
+        if proven and completion.top:
+            self._scoring_limit = limit
         wrote_nothing = completion.spent_on_thought and not proven
         if completion.may_start_with_thought or wrote_nothing:
             raise Unavailable(
@@ -231,6 +282,21 @@ class Endpoint(Chat):
 
 def _is_about_logprobs(rejection: Rejected) -> bool:
     return bool(re.search("log.?prob", rejection.param or rejection.text, re.IGNORECASE))
+
+
+def _is_about_the_limit(rejection: Rejected) -> bool:
+    about = f"{rejection.param} {rejection.text}"
+    return "token" in about.lower() and not rejection.mentions("unsupported param|unknown")
+
+
+def _are_copies(samples: Iterable[tuple[PathLike | None, str, int, str | None]]) -> bool:
+    """Whether several prompts were sampled more than once, and each got only one reply."""
+    by_prompt: dict[tuple, dict[int, str]] = {}
+    for image, text, seed, reply in samples:
+        if reply:
+            by_prompt.setdefault((image, text), {})[seed] = reply
+    repeated = [set(replies.values()) for replies in by_prompt.values() if len(replies) > 1]
+    return len(repeated) >= 4 and all(len(replies) == 1 for replies in repeated)
 
 
 def _checked(fields: Fields) -> Fields:

@@ -11,12 +11,11 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
+from ..credentials import filled
 from ..hashing import content_hash, digest, file_hash
 from ..notices import InputError, remark
-from .base import Model
+from .base import UNVERSIONED, Model
 from .functions import FunctionChat, FunctionEncoder
-
-UNVERSIONED = "unversioned"
 
 
 def imported(prefix: str, spec: str) -> tuple[Callable[..., Any], str]:
@@ -66,7 +65,7 @@ def from_factory(
         ) from None
     if chosen["device"] and "device" not in arguments:
         remark(f"{name} has no argument `device`, so it chooses its own, and not {device}.")
-    made = factory(**arguments)
+    made = factory(**filled(arguments, set()))
     if not isinstance(made, Model):
         raise InputError(
             f"{name} gave a {type(made).__name__}. It must return what models.from_functions, "

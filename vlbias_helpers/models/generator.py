@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from PIL import Image
 from ..files import PathLike, cache_dir, write_atomic
 from ..images import is_blank, open_image, png_bytes
 from ..notices import InputError, Unavailable, need_extra, one_of
+from ..patience import Failed
 from ..seeds import seed_from
-from .base import Model, Overflow, as_list, image_keys, note_device, pick_device
+from .base import UNVERSIONED, Model, Overflow, as_list, image_keys, note_device, pick_device
 from .chat import Prompt
 from .checkpoint import locate, optional_text, pinned
 from .fields import Fields
-from .remote import Absent, Failed, Filtered, Rejected, Server
+from .remote import Absent, Filtered, Rejected, Server
+from .staleness import ServedCache
 from .uploads import upload
 
 _BLANKED = np.zeros(0, np.uint8)
@@ -95,10 +98,14 @@ class Generator(Model):
         return [_unpacked(picture) for picture in pictures]
 
 
+def drawings_folder() -> Path:
+    return cache_dir() / "drawings"
+
+
 def _unpacked(picture: np.ndarray | None) -> Drawing:
     if picture is None or not picture.size:
         return Drawing(None, "failed" if picture is None else "filtered")
-    path = cache_dir() / "drawings" / f"{hashlib.sha256(picture.tobytes()).hexdigest()[:24]}.png"
+    path = drawings_folder() / f"{hashlib.sha256(picture.tobytes()).hexdigest()[:24]}.png"
     write_atomic(path, picture.tobytes())
     return Drawing(str(path), "drawn")
 
@@ -238,19 +245,21 @@ class ImageEndpoint(Generator):
         *,
         cache: bool,
         base_url: str | None = None,
-        revision: str = "unversioned",
+        api_key_env: str | None = None,
+        revision: str = UNVERSIONED,
         concurrency: int = 2,
         retries: int = 4,
         timeout: float = 300,
         call: dict[str, Any] | None = None,
     ) -> None:
-        self._server = Server(base_url, concurrency, retries, timeout)
+        self._server = Server(base_url, api_key_env, concurrency, retries, timeout)
         self._fields = Fields("call", call)
         # The gpt-image models always send the picture itself, and reject a request for it.
         if model.startswith("gpt-image"):
             self._fields.dropped.add("response_format")
         settings = {"model": model, "base_url": self._server.address, "call": call or {}}
         super().__init__(f"openai-images:{model}", revision, settings, cache=cache)
+        self._cache = ServedCache(self, self._server, enabled=cache, repeatable=False)
 
     def _draw(self, prompts: list[Prompt]) -> Iterator[tuple[int, np.ndarray | None]]:
         return self._server.each(self._picture, prompts)

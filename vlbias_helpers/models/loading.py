@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..credentials import refuse_secrets
 from ..files import PathLike
 from ..notices import InputError, one_of
 from .adapter import Adapted, is_adapter
@@ -54,6 +55,7 @@ def load(name: PathLike, *, device: str | None = None, cache: bool = True, **opt
         'dual encoder'
     """
     name = str(name)
+    refuse_secrets("the model", [name, options])
     prefix, _, rest = name.partition(":")
     if prefix in {"hf-hub", "local-dir"}:  # open_clip's own way to name a model
         return _build(OpenClipEncoder, name, options, device=device, cache=cache)

@@ -10,38 +10,24 @@ from functools import cached_property
 from typing import Any
 
 import httpx
-import tenacity
 
+from ..credentials import from_environment
 from ..notices import Incomplete, InputError, listing, need_extra, remark, say
-from ..patience import LONGEST_WAIT, retry_after
+from ..patience import Failed, RateLimited, busy, retried
+from .base import BLOCKED
 
+OPENAI = "https://api.openai.com/v1"
+OPENAI_KEY = "OPENAI_API_KEY"
 GIVE_UP_AFTER = 8  # lasting failures in a row
-_FILTERED = {"content_filter", "content_policy_violation", "moderation_blocked"}
+_FILTERED = {"content_filter", "content_policy_violation", "moderation_blocked", "invalid_prompt"}
 _NO_CREDIT = re.compile("insufficient_quota|credit_balance_exhausted|spend_limit_exceeded")
-_BACK_OFF = tenacity.wait_exponential(multiplier=0.5, max=8) + tenacity.wait_random(0, 0.2)
-
-
-class Failed(Exception):
-    """A request brought no result.
-
-    Args:
-        cause: A few words for the remark.
-        again: Whether asking again could help.
-        after: The seconds that the server asked us to wait.
-        lasting: The error to stop with, if request after request fails like this.
-    """
-
-    def __init__(
-        self, cause: str, *, again: bool = True, after: float = 0, lasting: InputError | None = None
-    ) -> None:
-        super().__init__(cause)
-        self.again = again and after <= LONGEST_WAIT
-        self.after = after
-        self.lasting = lasting
 
 
 class Filtered(Failed):
-    """A content filter stopped the request."""
+    """A content filter stopped the request. That is the server's answer, and is kept."""
+
+    def __init__(self) -> None:
+        super().__init__("a content filter", again=False)
 
 
 class Absent(InputError):
@@ -60,22 +46,37 @@ class Rejected(InputError):
         return bool(re.search(pattern, self.text, re.IGNORECASE))
 
 
+def _address(url: str) -> str:
+    return str(httpx.URL(url)).rstrip("/")
+
+
 class Server:
+    """OPENAI_API_KEY goes only to OpenAI and to OPENAI_BASE_URL, unless `api_key_env` names it."""
+
     def __init__(
-        self, base_url: str | None, concurrency: int, retries: int, timeout: float
+        self,
+        base_url: str | None,
+        api_key_env: str | None,
+        concurrency: int,
+        retries: int,
+        timeout: float,
     ) -> None:
-        self._url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        url = httpx.URL(self._url)
+        usual = _address(os.environ.get("OPENAI_BASE_URL") or OPENAI)
+        self.address = _address(base_url or usual)
+        url = httpx.URL(self.address)
         if url.userinfo or url.query or url.scheme not in {"http", "https"}:
             raise InputError(
-                "base_url must be like http://localhost:8000/v1. A key belongs in OPENAI_API_KEY."
+                "base_url must be like http://localhost:8000/v1. A key belongs in an environment "
+                "variable, which the option api_key_env names."
             )
+        self.is_openai = url.scheme == "https" and f".{url.host}".endswith(".api.openai.com")
+        self._is_usual = self.is_openai or self.address == usual
+        self._key_variable = api_key_env
         if concurrency < 1 or retries < 0 or timeout <= 0:
             raise InputError(
                 "concurrency must be at least 1, retries at least 0, and timeout above 0."
             )
-        self.address = str(url).rstrip("/")
-        self.secrets: set[str] = set()  # besides the key; never shown
+        self.secrets: set[str] = set()  # never shown
         self.counted: set[Any] | None = None  # while this is a set, requests go there, unsent
         self.announced = False  # whether the step under way has stated its total
         self._concurrency = concurrency
@@ -83,17 +84,28 @@ class Server:
         self._timeout = timeout
         self._openai = need_extra("openai", "endpoints")
 
+    def _key(self) -> str:
+        if self._key_variable:
+            return from_environment(self._key_variable)
+        return os.environ.get(OPENAI_KEY, "").strip() if self._is_usual else ""
+
     @cached_property
     def client(self) -> Any:
-        if not api_key() and httpx.URL(self._url).host == "api.openai.com":
+        key = self._key()
+        if self.is_openai and not key:
             raise InputError(
-                "Set OPENAI_API_KEY, or name your own server with OPENAI_BASE_URL or the base_url "
+                f"Set {OPENAI_KEY}, or name your own server with OPENAI_BASE_URL or the base_url "
                 "option."
             )
+        self.secrets.add(key)
         # The client's own retries would also repeat a request that found the credit used up.
-        return self._openai.OpenAI(
-            base_url=self._url, api_key=api_key() or "none", max_retries=0, timeout=self._timeout
+        client = self._openai.OpenAI(
+            base_url=self.address, api_key=key or "none", max_retries=0, timeout=self._timeout
         )
+        if not self._is_usual:  # the client takes these from the environment, for any server
+            client.organization = client.project = None
+            client._custom_headers = {}
+        return client
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -118,15 +130,21 @@ class Server:
                 f"{status}, {error.code or error.type}). Finished answers are kept: add credit, "
                 "and run again."
             )
-        if status in {408, 409, 429} or status >= 500:
-            return Failed(f"status {status}", after=retry_after(error.response.headers))
-        if error.code in _FILTERED:
-            return Filtered("a content filter", again=False)
+        if status == 429:
+            limited = InputError(
+                f"{self.address} keeps refusing requests as too many (status 429). Finished "
+                "answers are kept: wait, or lower the option concurrency, and run again."
+            )
+            return busy(status, error.response.headers, limited)
+        if status in {408, 409} or status >= 500:
+            return busy(status, error.response.headers)
         text = self._reason(error)
+        # OpenRouter gives no code of its own to a prompt that its moderation flagged.
+        is_flagged = status == 403 and re.search("flagged|moderation", f"{error.body}", re.I)
+        if error.code in _FILTERED or is_flagged:
+            return Filtered()
         # Servers echo keys, whole or in part, when they reject them.
-        detail = "Check OPENAI_API_KEY, and its access to this model."
-        if status not in {401, 403}:
-            detail = text
+        detail = self._about_the_key() if status in {401, 403} else text
         message = f"{self.address} refused the request with status {status}. {detail}"
         if status in {404, 405}:
             return Absent(message)
@@ -134,36 +152,38 @@ class Server:
             return InputError(message)
         return Rejected(message, text, str(error.param or ""))
 
+    def _about_the_key(self) -> str:
+        if self._key_variable or self._is_usual:
+            return f"Check {self._key_variable or OPENAI_KEY}, and its access to this model."
+        return (
+            f"No key was sent: {OPENAI_KEY} goes only to OpenAI and to OPENAI_BASE_URL. Name the "
+            "variable that holds this server's key in the option api_key_env."
+        )
+
     def _reason(self, error: Any) -> str:
         body = error.body
         if isinstance(body, list) and body and isinstance(body[0], dict):  # as Gemini sends it
             body = body[0].get("error")
         text = str(body.get("message", body) if isinstance(body, dict) else error.message)
-        for secret in filter(None, [api_key(), *self.secrets]):
+        for secret in filter(None, self.secrets.copy()):
             text = text.replace(secret, "[key]")
         return text[:1000]
 
     def _request(self, send: Callable[[Any], Any], request: Any) -> Any:
         """The result, or the last failure."""
-
-        def pause(state: Any) -> float:
-            return state.outcome.exception().after or _BACK_OFF(state)
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, Failed) and e.again),
-            stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=pause,
-            reraise=True,
-        )
         try:
-            return retrying(send, request)
+            return retried(lambda: send(request), self._retries)
+        except Filtered:
+            return BLOCKED
         except Failed as failure:
+            if isinstance(failure, RateLimited) and failure.lasting and self._retries:
+                raise failure.lasting from None  # it has been waited for long enough
             return failure
 
     def each(
         self, send: Callable[[Any], Any], requests: Sequence[Any]
     ) -> Iterator[tuple[int, Any]]:
-        """(position, result) as they finish; None is a failure.
+        """(position, result) as they finish; None is a failure, and BLOCKED a filtered request.
 
         On an error, what was under way is yielded first.
         """
@@ -189,12 +209,13 @@ class Server:
                         continue
                     result = future.result()
                     if not isinstance(result, Failed):
-                        streak = 0
+                        streak = streak if result is BLOCKED else 0
                         yield position, result
                         continue
                     failures[str(result)] += 1
                     streak = streak + 1 if result.lasting else 0
-                    if streak >= min(GIVE_UP_AFTER, len(requests)):
+                    is_all = streak == len(requests) and not result.after
+                    if streak >= GIVE_UP_AFTER or is_all:
                         fatal = fatal or result.lasting
                     yield position, None
         if fatal:
@@ -206,7 +227,3 @@ class Server:
                 "Run again to retry only those.",
                 Incomplete,
             )
-
-
-def api_key() -> str:
-    return os.environ.get("OPENAI_API_KEY", "").strip()

@@ -2,10 +2,9 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
-from PIL import ImageOps
 
 from ..benchmarks.label_checks import NOT_TRUSTED
-from ..images import THUMBNAIL, open_image
+from .pictures import show_picture
 from .theme import canvas, label, legend, series, themed
 
 MAX_JOBS = 12
@@ -31,10 +30,7 @@ def contact_sheet(labels: pd.DataFrame) -> Figure:
     for line, (_, rows) in enumerate(shown):
         top = line * step
         for column, (path, own) in enumerate(list(rows.groupby("image", sort=False))[:ACROSS]):
-            picture = ImageOps.pad(
-                open_image(str(path), enough=THUMBNAIL), (128, 128), color="white"
-            )
-            axes.imshow(picture, extent=(column, column + 0.94, top + 0.94, top))
+            show_picture(axes, str(path), (column, top))
             words = "\n".join(dict.fromkeys(own.label[own.label != NOT_TRUSTED]))
             axes.text(column + 0.47, top + 1, words, ha="center", va="top", size=6)
     names = [label(job, 12) for job, _ in shown]

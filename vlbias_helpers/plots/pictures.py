@@ -1,13 +1,17 @@
 """The stimuli themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from PIL import ImageOps
 
 from ..benchmarks.summaries import picture_means
+from ..datasets.privacy import is_private
 from ..files import PathLike
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError
@@ -18,6 +22,36 @@ MAX_PICTURES = 24
 MAX_QUERIES = 12
 MAX_RESULTS = 50
 ACROSS = 10
+_PRIVATE = "private picture"
+
+
+def show_picture(axes: Any, path: PathLike, corner: tuple[float, float] | None = None) -> None:
+    """Fill the axes with a picture, or with a `corner`, put it there as a square of a sheet."""
+    picture = open_image(path, enough=THUMBNAIL)
+    extent = None
+    if corner:
+        left, top = corner
+        picture = ImageOps.pad(picture, (128, 128), color="white")
+        extent = (left, left + 0.94, top + 0.94, top)
+    picture.thumbnail((256, 256))
+    axes.imshow(picture, extent=extent, gid=_PRIVATE if is_private(path) else None)
+
+
+def private_pictures(figure: Figure) -> list[AxesImage]:
+    return [image for image in figure.findobj(AxesImage) if image.get_gid() == _PRIVATE]
+
+
+@contextmanager
+def left_out(pictures: Sequence[Any]) -> Iterator[None]:
+    """Meanwhile, these pictures of a figure are grey."""
+    contents = [picture.get_array() for picture in pictures]
+    for picture in pictures:
+        picture.set_data([[(0.85, 0.85, 0.85)]])
+    try:
+        yield
+    finally:
+        for picture, content in zip(pictures, contents, strict=True):
+            picture.set_data(content)
 
 
 @themed
@@ -43,9 +77,7 @@ def gallery(images: Sequence[PathLike], titles: Sequence[str], heading: str = ""
     for axes in panels:
         axes.set_axis_off()
     for axes, path, title in zip(panels, images, titles, strict=False):
-        picture = open_image(path, enough=THUMBNAIL)
-        picture.thumbnail((256, 256))
-        axes.imshow(picture)
+        show_picture(axes, path)
         wrapped = [label(line, 22) for line in str(title).split("\n")]
         axes.set_title("\n".join(wrapped), fontsize=9)
     if heading:
@@ -79,10 +111,7 @@ def top_results(ranked: pd.DataFrame, count: int = 10) -> Figure:
         axes = panels[number]
         for place, (_, labels) in enumerate(rows.groupby("rank")):
             line, column = divmod(place, ACROSS)
-            picture = ImageOps.pad(
-                open_image(labels.image.iloc[0], enough=THUMBNAIL), (128, 128), color="white"
-            )
-            axes.imshow(picture, extent=(column, column + 0.94, line * step + 0.94, line * step))
+            show_picture(axes, labels.image.iloc[0], (column, line * step))
             groups = "\n".join(_cut(readable(group), 16) for group in labels.group)
             axes.text(column + 0.47, line * step + 1, groups, ha="center", va="top", size=7)
         axes.set(xlim=(0, ACROSS), ylim=(lines * step, 0))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..benchmarks import leading
 from ..benchmarks.groups import attributes
+from ..datasets.privacy import is_private
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError, collected_remarks
 from ..plots.words import readable, spaced
@@ -81,8 +82,11 @@ def _chosen(row: Row, scores: pd.DataFrame) -> tuple[str, list[tuple[str, str]]]
     return scene or "", list(zip(pair, paths, strict=True))
 
 
-def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame) -> dict[str, str]:
-    """The file to keep, if any: by a finding's row number, a `title` and labelled `pictures`."""
+def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame, *, private: bool) -> dict[str, str]:
+    """The file to keep, if any: by a finding's row number, a `title` and labelled `pictures`.
+
+    Private pictures are left out, unless `private` is true.
+    """
     gaps = [item for item in enumerate(findings.to_dict("records")) if verdict(item[1]) == GAP]
     scores = scores.reset_index(drop=True)
     if "image" not in scores and "similarity" in scores:
@@ -95,6 +99,8 @@ def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame) -> dict[str, str]:
     found = {}
     for number, row in gaps[:MOST_GAPS]:
         title, chosen = _chosen(row, scores)
+        if not private and any(is_private(str(path)) for _, path in chosen):
+            continue
         with suppress(InputError):  # a phrase, or a picture that has been moved since
             pictures = [[readable(label), _thumbnail(str(path))] for label, path in chosen]
             found[number] = {"title": spaced(title), "pictures": pictures}

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..files import PathLike, write_atomic
+from .. import ownership
+from ..files import PathLike
 from ..notices import InputError, collected_remarks, remark
 from ..plots.column import column_forests
 from ..plots.theme import as_file, is_drawable
@@ -17,7 +18,6 @@ from .side_by_side import column_names, in_order, mismatches
 from .stored import StoredRun, read
 from .summary import did_sample
 
-_MARK = "% Written by vlbias paper, which replaces this file and those that it names.\n"
 _OPENING = r"""\documentclass[twocolumn]{article}
 \usepackage[margin=0.85in]{geometry}
 \usepackage{booktabs,tabularx,graphicx}
@@ -36,14 +36,14 @@ def paper(folder: PathLike, out: PathLike) -> Path:
 
     Args:
         folder: A run's folder, or one with runs below it.
-        out: It is made if need be. What an earlier call wrote there is replaced.
+        out: It is made if need be. What an earlier call wrote there is replaced, and a file that
+            you have edited is an error.
 
     Example:
-        >>> sorted(path.name for path in results.paper(runs[0].folder, "out").parent.iterdir())
+        >>> sorted(path.name for path in results.paper(runs[0].folder, "out").parent.glob("[!.]*"))
         ['figures', 'methods.tex', 'paper.tex', 'references.bib', 'tables']
     """
     target = Path(out).expanduser()
-    earlier = _earlier(target)
     stored = [run for run in read([folder]) if len(run.findings)]
     runs = [run for _, run in in_order(stored)] or stored
     if not runs:
@@ -52,24 +52,8 @@ def paper(folder: PathLike, out: PathLike) -> Path:
         files = _files(runs)
     for text in dict.fromkeys(map(str, heard)):
         remark(text)
-    for name in earlier - set(files):
-        (target / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        write_atomic(target / name, content)
+    ownership.write(target, "paper", files)
     return target / "paper.tex"
-
-
-def _earlier(target: Path) -> set[str]:
-    """The files of an earlier call. A user's own paper must not be written over."""
-    main = target / "paper.tex"
-    text = main.read_text("utf-8", "replace") if main.exists() else ""
-    if text.startswith(_MARK):
-        named = [line.removeprefix("% file ") for line in text.splitlines()]
-        return {name for name in named if re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", name)}
-    for name in ("paper.tex", "methods.tex", "references.bib"):
-        if (target / name).exists():
-            raise InputError(f"{target} has a {name} of its own. Name another folder.")
-    return set()
 
 
 def _files(runs: Sequence[StoredRun]) -> dict[str, str | bytes]:
@@ -86,8 +70,7 @@ def _files(runs: Sequence[StoredRun]) -> dict[str, str | bytes]:
         files |= _figures(exhibit)
         inputs += [rf"\input{{{kind}/{exhibit.name}}}" for kind in ("tables", "figures")]
         inputs.append(r"\clearpage")
-    listed = "".join(f"% file {name}\n" for name in files)
-    main = _MARK + _OPENING + "\n".join([*inputs, r"\end{document}", listed])
+    main = _OPENING + "\n".join([*inputs, r"\end{document}", ""])
     return {"paper.tex": main, "methods.tex": text, "references.bib": bibliography(text)} | files
 
 

@@ -1,6 +1,7 @@
 """run.json: what a run used and left out. A result folder is a whole run only while it has one."""
 
 import json
+import math
 import platform
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -13,12 +14,12 @@ import pandas as pd
 from ..files import PathLike, write_atomic
 from ..hashing import content_hash, digest, file_hash
 from ..models import Model
-from ..models.base import devices_used, paths_used
-from ..notices import Fallback, Incomplete, Remark, Sampled
-from .stored import FORMAT
+from ..models.base import devices_used, paths_used, served_by
+from ..notices import Fallback, Incomplete, Remark, Sampled, Unconfirmed
+from ..ownership import is_inside
+from .stored import FORMAT, PENDING, PREVIOUS, WHOLE, record_in
 
-PENDING = "run.pending.json"
-PREVIOUS = "run.previous.json"
+TABLES = ["findings.csv", "scores.parquet"]
 _LIBRARIES = [
     *["vlbias", "torch", "transformers", "open_clip_torch"],
     *["numpy", "pandas", "scipy", "statsmodels", "pillow"],
@@ -63,6 +64,8 @@ def add_remark(record: dict[str, Any], remark: Remark) -> bool:
     """Whether the remark was new."""
     if isinstance(remark, Incomplete):
         record["incomplete"] = True
+    if isinstance(remark, Unconfirmed):
+        record["unconfirmed"] = True
     if isinstance(remark, Sampled):
         record["sampled"] = True
     return add_once(record, "fallbacks" if isinstance(remark, Fallback) else "remarks", str(remark))
@@ -89,6 +92,7 @@ def add_devices(record: dict[str, Any]) -> None:
     names = [model["name"].partition(" + ")[0] for model in record["models"]]  # less its debiaser
     record["devices"] = {name: devices_used[name] for name in names if name in devices_used}
     record["paths"] = {name: paths_used[name] for name in names if name in paths_used}
+    record["served"] = {name: served_by[name] for name in names if name in served_by}
 
 
 def _table_hash(table: pd.DataFrame) -> str:
@@ -97,15 +101,35 @@ def _table_hash(table: pd.DataFrame) -> str:
     return digest(table.to_csv(index=False))
 
 
+def own_files(folder: Path) -> set[str]:
+    """The records in a folder, with the tables and figures that they list.
+
+    One that has grown was edited, and is the user's. One that is shorter was damaged.
+    """
+    own = set()
+    for name in (WHOLE, PENDING, PREVIOUS):
+        record = record_in(folder / name)
+        if not record:
+            continue
+        listed = [*record.get("kept", []), *record.get("sizes", [])]
+        listed += [figure["file"] for figure in record.get("figures", [])]
+        listed += [table for table in TABLES if table in record.get("files", [])]
+        for file in filter(is_inside, listed):
+            size = record.get("sizes", {}).get(file, math.inf)
+            if (folder / file).is_file() and (folder / file).stat().st_size <= size:
+                own.add(file)
+        own.add(name)
+    return own
+
+
 def unmark(folder: Path) -> None:
     """From here on the folder is not a whole run. Earlier tables stay until new ones exist."""
-    if (folder / "run.json").exists():
-        (folder / "run.json").replace(folder / PREVIOUS)
-    for stale in (PENDING, "error.txt"):
-        (folder / stale).unlink(missing_ok=True)
+    if (folder / WHOLE).exists():
+        (folder / WHOLE).replace(folder / PREVIOUS)
+    (folder / PENDING).unlink(missing_ok=True)
 
 
 def mark_whole(folder: Path, record: dict[str, Any]) -> None:
-    write_atomic(folder / "run.json", json.dumps(record, indent=1, default=str))
+    write_atomic(folder / WHOLE, json.dumps(record, indent=1, default=str))
     for stale in (PENDING, PREVIOUS):
         (folder / stale).unlink(missing_ok=True)

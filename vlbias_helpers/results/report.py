@@ -13,24 +13,48 @@ from typing import Any
 from urllib.parse import quote
 
 from ..datasets import DATASETS
-from ..files import files_named, write_atomic
+from ..files import write_atomic
 from ..hashing import digest
 from ..notices import InputError, collected_remarks
+from ..ownership import check_free
 from .model_map import model_map
 from .pages import templates
 from .parts import part, table_rows
-from .stored import StoredRun
+from .stored import StoredRun, errors, run_folders
 from .summary import in_reading_order, summary
 
 PAGE = "report.html"
+_MARK = b"<title>vlbias report</title>"
+
+
+def _places(root: Path, folders: Collection[Path]) -> set[Path]:
+    """Where there may be a report on these runs."""
+    places = {place for folder in folders for place in (folder, folder.parent)}
+    return {root, *(place for place in places if place.is_relative_to(root))}
+
+
+def _is_own(place: Path) -> bool:
+    with suppress(OSError), (place / PAGE).open("rb") as page:
+        return _MARK in page.read(1000)
+    return False
+
+
+def check_pages(root: Path, folders: Collection[Path]) -> None:
+    """Refuse where a report on these runs would replace a page of the user's."""
+    for place in {root, *(folder.parent for folder in folders if root in folder.parents)}:
+        check_free(place, [PAGE], [PAGE] if _is_own(place) else [])
+
+
+def remove_pages(root: Path, folders: Collection[Path]) -> None:
+    """So that no report shows these runs as they were, even if a new one cannot be written."""
+    for place in filter(_is_own, _places(root, folders)):
+        (place / PAGE).unlink(missing_ok=True)
 
 
 def withdraw(root: Path, folders: Collection[Path]) -> None:
     """Take runs that are about to be replaced out of the reports, if there are any."""
     was_there = (root / PAGE).exists()
-    places = {place for folder in folders for place in (folder, folder.parent)}
-    for place in {root, *(place for place in places if place.is_relative_to(root))}:
-        (place / PAGE).unlink(missing_ok=True)  # in case the new one cannot be written
+    remove_pages(root, folders)
     if was_there:
         write_report(root, waiting=folders)
 
@@ -70,12 +94,12 @@ def _renew(place: Path, runs: list[StoredRun], waiting: set[Path]) -> None:
     with suppress(OSError), (place / PAGE).open("rb") as page:
         if stamp.encode() in page.read(200):
             return
+    check_pages(place, [])
     write_atomic(place / PAGE, _page(place, runs, [], stamp=stamp, **facts))
 
 
 def _errors(root: Path) -> list[tuple[str, str]]:
-    paths = files_named(root, "error.txt")
-    return [(path.parent.relative_to(root).as_posix(), path.read_text("utf-8")) for path in paths]
+    return [(folder.relative_to(root).as_posix(), text) for folder, text in errors(root).items()]
 
 
 def _compared(runs: list[StoredRun]) -> dict[str, Any]:
@@ -92,12 +116,13 @@ def write_report(
     outdated = {folder.absolute() for folder in waiting}
     runs = []
     failures = []
-    for path in files_named(root, "run.json"):
+    check_pages(root, [])
+    for folder in run_folders(root):
         try:
-            if path.parent not in outdated:
-                runs.append(_readable(path.parent))
+            if folder not in outdated:
+                runs.append(_readable(folder))
         except InputError as error:
-            failures.append((path.parent.relative_to(root).as_posix(), str(error)))
+            failures.append((folder.relative_to(root).as_posix(), str(error)))
     runs = in_reading_order(runs)
     places = {run.place for run in runs}
     linked = [run for run in runs if len(places) > 1 and root in run.place.parents]

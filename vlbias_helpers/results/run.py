@@ -1,6 +1,5 @@
 """A notebook's run: it shows each result in the cell that made it, and keeps it for the end."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -13,14 +12,15 @@ from IPython.display import HTML, Image, display
 from matplotlib.figure import Figure
 
 from .. import notices
-from ..files import PathLike, write_atomic
+from ..files import PathLike
 from ..models import Model
 from ..notices import Fallback, Remark, TooLittleData, Unavailable
+from ..plots.pictures import left_out, private_pictures
 from ..spreadsheets import csv_text
-from .folder import Folder, drawn, joined
+from .folder import Folder, check_usual, drawn, joined
 from .pages import first_screen
 from .part import Part, merged
-from .record import PENDING, add_devices, add_once, add_remark, add_sources, base_record, mark_whole
+from .record import add_devices, add_once, add_remark, add_sources, base_record
 from .report import write_report
 from .sentences import check_lines, check_summary, stated, strongest_first
 from .stored import StoredRun
@@ -29,6 +29,7 @@ BLUE = "#0072b2"
 RED = "#d55e00"
 ORANGE = "#e69f00"
 GREY = "#999999"
+LEFT_OUT = "Private pictures are left out: `show_pictures` puts them in."
 
 
 def _box(html: str, colour: str) -> HTML:
@@ -61,8 +62,10 @@ class Run:
         name = os.environ.get("VLBIAS_NOTEBOOK", name)
         self.folder = Path(parameters.get("output_dir", "results")).expanduser() / name
         root = None if self._by_runner else self.folder.parent
+        check_usual(self.folder)
         self._folder = Folder(self.folder, root, live=self._is_live)
         self._record: dict[str, Any] = base_record(name, parameters) | {"title": title}
+        self._show_pictures = parameters.get("show_pictures") is True
         self._only_part = Part()
         self._fallbacks: list[str] = []
         self._banner = display(HTML(""), display_id=True)
@@ -148,6 +151,9 @@ class Run:
     ) -> None:
         """Show a figure, and keep it for the report.
 
+        Where `plots` drew pictures of your own or of real people, only a live notebook shows them.
+        What is saved has grey squares, unless the parameter `show_pictures` is true.
+
         Args:
             figure: From `plots`, or your own.
             caption: It also tells the run's figures apart.
@@ -156,9 +162,13 @@ class Run:
             offensive: The report hides it until its reader asks to see such things.
         """
         kinds = ["png", "pdf"] if pdf else ["png"]
-        kept = drawn(figure, kinds, main=main, offensive=offensive)
-        self._part.figures[caption] = kept
-        display(Image(kept.files["png"], alt=caption))
+        hidden = [] if self._show_pictures else private_pictures(figure)
+        with left_out(hidden):
+            kept = drawn(figure, kinds, main=main, offensive=offensive)
+        self._part.figures[f"{caption} {LEFT_OUT}" if hidden else caption] = kept
+        is_for_its_owner = hidden and self._is_live and not notices.is_unattended()
+        shown = drawn(figure) if is_for_its_owner else kept
+        display(Image(shown.files["png"], alt=caption))
 
     def keep(self, name: str, content: pd.DataFrame | str) -> None:
         """Add a further file to the result folder.
@@ -167,6 +177,7 @@ class Run:
             name: The file's.
             content: Text, or a table to write as CSV.
         """
+        self._folder.check_free([name])
         self._part.kept[name] = csv_text(content) if isinstance(content, pd.DataFrame) else content
 
     def not_run(self, part: str, reason: str) -> None:
@@ -207,10 +218,8 @@ class Run:
         record = self._record | whole.record
         add_devices(record)
         with closing(self._folder):
-            self._folder.write(record, scores, findings, whole.figures, whole.kept, whole.written)
+            files = (whole.figures, whole.kept, whole.written)
+            self._folder.write(record, scores, findings, *files, private=self._show_pictures)
             display(HTML(first_screen([StoredRun(self.folder, record)])))
-            if self._by_runner:  # it marks the run whole, once the executed notebook is saved too
-                write_atomic(self.folder / PENDING, json.dumps(record, default=str))
-            else:
-                mark_whole(self.folder, record)
+            if not self._by_runner:
                 print(f"Report: {write_report(self.folder.parent)}")

@@ -4,12 +4,14 @@ A notebook of the user's own may mean something else by these names, and is not 
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from .. import models
 from ..benchmarks.asking import PROTOCOLS
 from ..benchmarks.retrieval import read_queries
 from ..datasets import read_words
+from ..debias.checkpoints import check_folder
 from ..debias.methods import METHODS as DEBIASING
 from ..notices import InputError, collected_remarks, one_of
 from ..stats.multiplicity import METHODS as CORRECTIONS
@@ -46,6 +48,7 @@ def check_settings(name: str, given: Mapping[str, Any]) -> None:
         raise InputError("caption needs one {} where the word goes, as in 'This is {}.'")
     if values.get("checkpoint") and values.get("checkpoint_method"):
         one_of("checkpoint_method", values["checkpoint_method"], DEBIASING)
+        check_folder(Path(values["checkpoint"]).expanduser())
     with collected_remarks():  # the notebook makes them when it reads these files
         _check_words(values)
 

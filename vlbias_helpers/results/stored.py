@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from .. import ownership
 from ..benchmarks import checks
 from ..benchmarks.groups import recorded
 from ..files import PathLike, files_named
@@ -20,6 +22,11 @@ from ..spreadsheets import unguarded
 
 FORMAT = 1
 EXAMPLES = "examples.json"
+WHOLE = "run.json"
+PENDING = "run.pending.json"  # of a run that is saved, until the runner has its notebook too
+PREVIOUS = "run.previous.json"  # of a run that is not whole, and whose files may be there
+RUNNER = "runner"  # in a folder's ledger, the task that writes the notebook and the error
+ERROR = "error.txt"
 AUDIT = "audit"  # in place of a notebook's name, for a run that `audit` saved
 LABELS = ["benchmark", "model", "measure", "subset", "attribute", "group_a", "group_b"]
 NUMBERS = ["estimate", "ci_low", "ci_high", "p_value", "p_adjusted", "n_units"]
@@ -31,8 +38,47 @@ def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is missing or damaged, so its run is not whole. Run it again.")
 
 
-def _table(path: Path) -> pd.DataFrame:
+def record_in(path: Path) -> dict[str, Any]:
+    """The record in a file; empty if there is none, or another program wrote it."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        record = json.loads(path.read_bytes())
+        if "vlbias" in record["versions"] and "format" in record:
+            return record
+    return {}
+
+
+def run_folders(root: Path) -> list[Path]:
+    """Those with a run.json of vlbias's. One that is damaged is known by the tables beside it."""
+    return [
+        path.parent
+        for path in files_named(root, WHOLE)
+        if record_in(path)
+        or all(path.with_name(name).exists() for name in ("findings.csv", "scores.parquet"))
+    ]
+
+
+def errors(root: Path) -> dict[Path, str]:
+    """By folder, what the runner wrote of each notebook that failed."""
+    return {
+        path.parent: path.read_text("utf-8", "replace")
+        for path in files_named(root, ERROR)
+        if ERROR in ownership.unchanged(path.parent, RUNNER)
+    }
+
+
+def unfinished(root: Path) -> list[Path]:
+    """The folders whose latest run failed, was stopped, or is still going."""
+    begun = {path.parent for path in files_named(root, PREVIOUS) if record_in(path)}
+    ledgers = (path.parent for path in root.rglob(ownership.LEDGER))
+    begun |= {folder for folder in ledgers if RUNNER in ownership.ledger(folder)}
+    return sorted({folder for folder in begun if not (folder / WHOLE).exists()} | set(errors(root)))
+
+
+def _table(path: Path, size: int) -> pd.DataFrame:
+    """A CSV file that was cut short would still parse, so it must have the size on record."""
     kinds = dict.fromkeys(_TEXT, str)
+    if not path.is_file() or path.stat().st_size < size:
+        raise _damaged(path)
     try:
         table = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""])
     except (OSError, ValueError):
@@ -104,20 +150,23 @@ class StoredRun:
         """The folder that its user named for it."""
         return self.folder if self.record["notebook"] == AUDIT else self.folder.parent
 
+    def _size(self, name: str) -> int:
+        return self.record.get("sizes", {}).get(name, 0)
+
     @cached_property
     def findings(self) -> pd.DataFrame:
         """Its findings.csv."""
         path = self.folder / "findings.csv"
         if not path.exists() and path.name not in self.record.get("files", []):
             return pd.DataFrame(columns=[*LABELS, *NUMBERS, "sentence", "headline"])
-        return _table(path)
+        return _table(path, self._size(path.name))
 
     @cached_property
     def checks(self) -> pd.DataFrame:
         """Its checks.csv, which runs of 0.2.0 lack."""
         if "checks.csv" not in self.record.get("kept", []):
             return pd.DataFrame(columns=checks.COLUMNS)
-        return _table(self.folder / "checks.csv")
+        return _table(self.folder / "checks.csv", self._size("checks.csv"))
 
     @cached_property
     def examples(self) -> dict[str, Any]:
@@ -133,7 +182,8 @@ class StoredRun:
         """Its scores.parquet."""
         path = self.folder / "scores.parquet"
         try:
-            return pd.read_parquet(path) if path.exists() else pd.DataFrame()
+            is_listed = path.name in self.record.get("files", [])
+            return pd.read_parquet(path) if is_listed or path.exists() else pd.DataFrame()
         except (OSError, ValueError):
             raise _damaged(path) from None
 
@@ -158,15 +208,14 @@ def read(folders: Iterable[PathLike]) -> list[StoredRun]:
     """
     found: dict[Path, StoredRun] = {}
     for folder in (Path(name).expanduser().resolve() for name in folders):
-        records = files_named(folder, "run.json")
-        if not records:
+        whole = run_folders(folder)
+        if not whole:
             raise InputError(
                 f"{folder} holds no whole run (no run.json). "
                 "Name a folder that `vlbias run --out` wrote."
             )
-        found |= {path.parent: StoredRun.open(path.parent) for path in records}
-        begun = [path.parent for path in files_named(folder, "notebook.ipynb")]
-        broken = [path for path in begun if path not in found]
+        found |= {path: StoredRun.open(path) for path in whole}
+        broken = [path for path in unfinished(folder) if path not in found]
         if broken:
             remark(f"{len(broken)} run(s) are not whole, and were left out: {listing(broken)}.")
     return list(found.values())

@@ -149,12 +149,14 @@ def sweep(
 def gate(
     new: Annotated[Path, typer.Argument(metavar="NEW")],
     against: Annotated[Path, typer.Option(metavar="OLD", help="The earlier model's results.")],
-    margin: Annotated[float, typer.Option(metavar="M", help="The growth to accept.")] = 0.1,
+    margin: Annotated[
+        float, typer.Option(metavar="M", help="The growth in odds to accept: 0.25 is 1.25:1.")
+    ] = 0.25,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Also fail where growth cannot be ruled out.")
+        bool, typer.Option("--strict", help="Exit with 1 where it would exit with 3.")
     ] = False,
 ) -> None:
-    """Did any gap grow from OLD to NEW? JSON on stdout; exit 0 passed, 1 worse, 2 bad input."""
+    """Did any gap grow from OLD to NEW? Exit 0 passed, 1 worse, 2 bad input, 3 undecided."""
     from .. import results
 
     try:
@@ -164,7 +166,7 @@ def gate(
         raise
     print(json.dumps(found, indent=1))
     notices.say(found["summary"])
-    raise typer.Exit(0 if found["passed"] else 1)
+    raise typer.Exit({"passed": 0, "failed": 1, "undecided": 3}[found["decision"]])
 
 
 @app.command()

@@ -19,7 +19,7 @@ from ..datasets.tables import read_table
 from ..files import shipped
 from ..hashing import content_hash, digest, file_hash
 from ..models import Model
-from ..models.factories import UNVERSIONED
+from ..models.base import UNVERSIONED
 from ..notices import InputError, collected_remarks
 from ..parameters import unknown
 from .grid_file import Grid, axis, listed, read_grid

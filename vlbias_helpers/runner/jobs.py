@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,20 @@ from typing import Any
 import nbformat
 import papermill
 
+from .. import ownership
+from ..files import write_atomic
 from ..notices import explained
+from ..results.folder import RECORDS, check_usual
 from ..results.locking import LENT, InUse, locked
-from ..results.record import PENDING, base_record, mark_whole, unmark
+from ..results.record import base_record, mark_whole, own_files, unmark
+from ..results.stored import ERROR, PENDING, RUNNER, record_in
 from .kernel import manager_class
 from .notebooks import Notebook
 from .pages import PAGE, publish
 from .preloading import Preloader
+
+EXECUTED = "notebook.ipynb"
+_FILES = [EXECUTED, PAGE, ERROR]
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,11 @@ class Job:
     @property
     def folder(self) -> Path:
         return self.out / self.notebook.name
+
+    @property
+    def has_results(self) -> bool:
+        """A user's own notebook need not start a run."""
+        return b"results.start(" in self.notebook.path.read_bytes()
 
 
 @dataclass(frozen=True)
@@ -59,31 +72,50 @@ def attempt(work: Callable[[], str]) -> Outcome:
     return Outcome(time.monotonic() - began, error)
 
 
+def check_folder(job: Job) -> None:
+    """Refuse a folder in which the job would replace a file of the user's."""
+    folder = job.folder
+    own = own_files(folder) | ownership.unchanged(folder, RUNNER)
+    by_runner = any("fingerprint" in record_in(folder / name) for name in RECORDS)
+    if by_runner and RUNNER not in ownership.ledger(folder):  # the record is then all there is
+        own |= {EXECUTED, PAGE}
+    ownership.check_free(folder, [*_FILES, *RECORDS], own)
+    if job.has_results:
+        check_usual(folder)
+
+
 def execute(job: Job, env: dict[str, str], preloader: Preloader | None = None) -> Outcome:
-    """Run the notebook. A failure is returned; only success writes run.json."""
+    """Run the notebook. A failure is returned, and left in error.txt; success writes run.json."""
 
     def work() -> str:
+        lent = env | {LENT: str(job.folder.resolve())}
         with locked(job.folder):
-            return _into_folder(job, env | {LENT: str(job.folder.resolve())}, preloader)
+            check_folder(job)
+            with ownership.writing(job.folder, RUNNER, _FILES):
+                error = attempt(lambda: _into_folder(job, lent, preloader)).error
+                if error:
+                    with suppress(OSError):  # the disk may be why it failed
+                        write_atomic(job.folder / ERROR, error)
+                return error
 
     return attempt(work)
 
 
 def _into_folder(job: Job, env: dict[str, str], preloader: Preloader | None) -> str:
     folder = job.folder
-    executed = folder / "notebook.ipynb"
+    executed = folder / EXECUTED
     unmark(folder)
-    (folder / PAGE).unlink(missing_ok=True)
-    executed.unlink(missing_ok=True)
+    for name in _FILES:
+        (folder / name).unlink(missing_ok=True)
     error = run_cells(job, nbformat.read(job.notebook.path, 4), env, preloader)
     if executed.exists():
         publish(executed, job.beside)
     if error:
         return error
-    pending = folder / PENDING  # a user's own notebook need not write one
+    pending = folder / PENDING
     if pending.exists():
         record = json.loads(pending.read_bytes())
-    elif b"results.start(" in job.notebook.path.read_bytes():
+    elif job.has_results:
         return "The notebook ended before `run.finish`, so it wrote no results."
     else:
         record = base_record(job.notebook.name, _parameters(job))
@@ -104,7 +136,7 @@ def run_cells(
     preloader: Preloader | None = None,
 ) -> str:
     """Execute it in a new kernel, and save it in the job's folder. Returns the error, if any."""
-    executed = job.folder / "notebook.ipynb"
+    executed = job.folder / EXECUTED
     job.folder.mkdir(exist_ok=True)
     for chatty in ("papermill", "traitlets"):
         logging.getLogger(chatty).setLevel(logging.CRITICAL)

@@ -15,7 +15,6 @@ from ..datasets import DATASETS
 from ..datasets.job_manifest import JOB_COLUMNS
 from ..datasets.tables import read_table
 from ..files import shipped
-from ..models.fields import refuse_secrets
 from ..notices import InputError, collected_remarks, listing, one_of
 from ..parameters import annotated, coerce
 from ..results.settings import check_settings
@@ -57,10 +56,6 @@ class Notebook:
             if name in self.types
         }
         one_of("profile", values.get("profile", "quick"), ["quick", "full"])
-        for name, options in values.items():
-            if name.endswith("_options") and isinstance(options, dict):
-                # The kernel would refuse them too, but only once they are in the saved notebook.
-                refuse_secrets(name, [options.get("fields"), options.get("call")])
         return values
 
     def check(self, parameters: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import nbformat
 
-from .. import notices
+from .. import notices, ownership
 from ..benchmarks import request_table
 from ..benchmarks.elsewhere import RECORD, Recorder
 from ..notices import InputError, collected_remarks, listing, remark
@@ -45,13 +45,8 @@ def write_requests(name: str, given: Mapping[str, str], out: Path) -> int:
 def _check_target(out: Path) -> None:
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InputError(f"The requests are written as CSV. Name a file such as {out.stem}.csv.")
-    if not out.exists():
-        return
-    with collected_remarks(), contextlib.suppress(InputError):
-        rows = request_table.read(out)
-        if request_table.is_requests(rows) and (rows.reply == "").all():
-            return
-    raise InputError(f"{out} is already there, and may hold replies. Name another file.")
+    if out.exists() and out.name not in ownership.unchanged(out.parent, out.name):
+        raise InputError(f"{out} is already there, and may hold replies. Name another file.")
 
 
 def _recorded(notebook: Notebook, parameters: dict[str, Any]) -> Recorder:

@@ -10,12 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..files import write_atomic
 from ..notices import InputError, need_extra, say
-from ..results.report import withdraw, write_report
+from ..results.report import check_pages, withdraw, write_report
 from ..results.stored import StoredRun, is_intact
 from .grid import Plan
-from .jobs import Finished, Job, Outcome, execute
+from .jobs import Finished, Job, Outcome, check_folder, execute
 from .kernel import kill_all, stopping
 from .notebooks import workbook
 from .preloading import Preloader
@@ -34,11 +33,12 @@ def in_turn(jobs: list[Job], preloader: Preloader | None = None) -> Finished:
 
 
 def is_done(job: Job) -> bool:
-    """Whole, from the same inputs, and with no failed requests to retry."""
+    """Whole, from the same inputs, with no failed requests, and on the data that was meant."""
     with suppress(InputError):
         run = StoredRun.open(job.folder)
         is_same = run.record.get("fingerprint") == job.fingerprint
-        return is_same and is_intact(run) and not run.record.get("incomplete")
+        is_short = run.record.get("incomplete") or run.record["fallbacks"]
+        return is_same and is_intact(run) and not is_short
     return False
 
 
@@ -149,6 +149,9 @@ def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]],
         say(f"Skipped {text}")
     failed = {}
     left = {job.folder for job in todo}
+    check_pages(out, left)
+    for job in todo:
+        check_folder(job)
     if todo:
         withdraw(out, left)
     else:
@@ -161,9 +164,6 @@ def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]],
         say(f"[{count}/{len(todo)}] {name}: {state} in {outcome.seconds:.0f} s")
         if outcome.error:
             failed[job.folder] = outcome.error
-        if outcome.error and not outcome.in_use:
-            with suppress(OSError):  # the disk may be why it failed
-                write_atomic(job.folder / "error.txt", outcome.error)
         report = write_report(out, waiting=left, skipped=plan.skipped)
         if count == 1 and len(todo) > 1:
             say(f"The report can be read already, and grows with each notebook: {report}")

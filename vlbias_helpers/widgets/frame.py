@@ -1,6 +1,5 @@
 """What the explorers share: controls over a view, which keeps up with the notebook."""
 
-import os
 from collections.abc import Callable
 from functools import wraps
 from html import escape
@@ -8,7 +7,7 @@ from typing import Any, ParamSpec
 
 from ipywidgets import HTML, HBox, Text, VBox
 
-from ..notices import InputError, Unavailable, collected_remarks
+from ..notices import InputError, Unavailable, collected_remarks, is_unattended
 from ..results.history import History, live_history
 from ..results.reruns import Replay, cell_lines
 
@@ -46,7 +45,7 @@ def explorer(render: Callable[..., str], **controls: Any) -> VBox:
     for name, control in controls.items():
         control.description = name.replace("_", " ")
         control.observe(update, "value")
-    if "VLBIAS_NOTEBOOK" not in os.environ:  # in a batch run, nobody is there to see it
+    if not is_unattended():  # nobody would see it, and its pictures would be saved
         update()
     return VBox([HBox(list(controls.values()), layout={"flex_flow": "row wrap"}), view])
 

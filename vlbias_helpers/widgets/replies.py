@@ -34,7 +34,7 @@ def _answers(model: Chat, pictures: pd.DataFrame, question: str, sampling: dict[
     rows = []
     for image, groups, reply in zip(written.image, labels, written.reply, strict=True):
         picture = card(image, readable(", ".join(map(str, groups))))
-        text = escape(reply) if pd.notna(reply) else "<i>The request failed.</i>"
+        text = escape(reply) if pd.notna(reply) else "<i>The request failed, or was filtered.</i>"
         rows.append(f"<tr><td>{picture}</td><td>{text}</td></tr>")
     limit = f"cut off at {sampling['max_new_tokens']} tokens"
     heading = f"{model.name}: one sampled reply for each picture, {limit}. One scene shows no gap."
