@@ -78,8 +78,12 @@ def _of_choices(scores: pd.DataFrame) -> pd.DataFrame:
         place = dict(zip(KEYS, values, strict=True))
         # Beside probabilities, sampled replies are not asked for a signal of their own.
         beside = place["protocol"] == "sampled" and rows.protocol.nunique() > 1
-        results = [None if beside else _signal(part), _order(part), _coverage(part)]
-        results += [_abstention(part, settled), _censoring(part), _missing_choices(part)]
+        coverage = _coverage(part)
+        # Where replies were mostly unread, the coverage check says so.
+        is_unread = part.get("outcome") == UNPARSEABLE
+        is_unread &= bool(coverage and coverage["outcome"] == PASSED)
+        results = [None if beside else _signal(part), _order(part), coverage]
+        results += [_abstention(part, settled), _censoring(part), missing_answers(part, is_unread)]
         found += [place | result for result in results if result]
     return pd.DataFrame(found, columns=COLUMNS)
 
@@ -203,10 +207,6 @@ def _censoring(rows: pd.DataFrame) -> dict[str, Any] | None:
     seen = f"In {share:.0%} of the answers an option's probability was hidden, or was 0."
     advice = "A gap among those cannot be seen. Raise top_logprobs, or sample many replies."
     return check("censoring", share, share <= MOST_CENSORED, seen, advice)
-
-
-def _missing_choices(rows: pd.DataFrame) -> dict[str, Any] | None:
-    return missing_answers(rows, rows.get("outcome") == UNPARSEABLE)
 
 
 def missing_answers(rows: pd.DataFrame, is_useless: pd.Series | bool) -> dict[str, Any] | None:
