@@ -112,8 +112,8 @@ def _example_names(tiny, tmp_path_factory):
     names |= {name: getattr(benchmarks, name) for name in benchmarks.__all__}
     encoder = models.load(tiny("clip"))
     with notices.collected_remarks():
-        drawn = datasets.parallel_images("pictograms")
-        stimuli = datasets.sample_scenes(drawn, 8, sections=["occupations"], ends=True)
+        data = datasets.find("pictograms")
+        stimuli = data.few(data.stimuli(), 8)
     options = datasets.option_pairs(stimuli)
     saved = tmp_path_factory.mktemp("runs")
     with notices.collected_remarks():

@@ -35,16 +35,14 @@ class Manager(KernelManager):
 
 
 class Student:
-    """With `in_lab`, the kernel is told what JupyterLab tells it: the file, and each cell's id."""
+    """JupyterLab tells the kernel each cell's id, VS Code a URI, and other front ends nothing."""
 
-    def __init__(self, client, number, folder, *, in_lab, **settings):
+    def __init__(self, client, number, folder, *, front_end, **settings):
         self.client = client
-        self.in_lab = in_lab
-        self.path = folder / "open.ipynb"
+        self.front_end = front_end
         self.notebook = nbformat.read(find(number).path, 4)
         self.cells = [cell for cell in self.notebook.cells if cell.cell_type == "code"]
         self.folder = folder / "results" / find(number).name
-        self.quietly(f"__session__ = {str(self.path) if in_lab else ''!r}")
         self.set(**settings)
 
     def set(self, **settings):
@@ -53,7 +51,6 @@ class Student:
             source = self.cells[0].source
             line = re.search(rf"(?m)^({name}: .*? = ).*$", source)
             self.cells[0].source = source.replace(line[0], f"{line[1]}{value!r}")
-        nbformat.write(self.notebook, self.path)
 
     def place(self, text):
         return next(place for place, cell in enumerate(self.cells) if text in cell.source)
@@ -68,19 +65,12 @@ class Student:
                 printed = self._cell(cell)
         return printed
 
-    def follow(self, refusal):
-        """Run the cells that a message names, by their numbers and first lines."""
-        place = -1
-        for start in re.findall(r"(?m)^ *\[[ \d]+\] (.*?)\u2026?  \(", str(refusal)):
-            later = enumerate(self.cells[place + 1 :], place + 1)
-            alike = [(at, cell) for at, cell in later if cell.source.strip().startswith(start)]
-            count = re.search(rf"\[([ \d]+)\] {re.escape(start)}", str(refusal))[1].strip()
-            exact = [(at, cell) for at, cell in alike if str(cell.execution_count or "") == count]
-            place, cell = (exact or alike)[0]
-            self._cell(cell)
+    def scratch(self, code):
+        self._cell(nbformat.v4.new_code_cell(code))
 
     def _cell(self, cell):
-        metadata = {"cellId": cell.id} if self.in_lab else {}
+        ids = {"JupyterLab": cell.id, "VS Code": f"vscode-notebook-cell:/open.ipynb#{cell.id}"}
+        metadata = {"cellId": ids[self.front_end]} if self.front_end in ids else {}
         printed, reply = self._execute(cell.source, metadata, store_history=True)
         cell.execution_count = reply["execution_count"]
         if reply["status"] == "error":
@@ -132,14 +122,14 @@ class Student:
 
 
 @contextmanager
-def student(number, folder: Path, *, in_lab=True, **settings):
+def student(number, folder: Path, *, front_end="JupyterLab", **settings):
     manager = Manager()
     manager.start_kernel(cwd=str(folder), env=os.environ)
     client = manager.client()
     try:
         client.start_channels()
         client.wait_for_ready(timeout=120)
-        yield Student(client, number, folder, in_lab=in_lab, **settings)
+        yield Student(client, number, folder, front_end=front_end, **settings)
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

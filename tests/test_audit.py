@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import seeded
+from recorded import CHAT, ENCODER, execute
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, results
@@ -120,7 +122,7 @@ def test_options_come_for_a_loaders_own_table(public):
 def test_a_quick_run_keeps_groups_that_it_does_not_know(stimuli, benchmark, kind):
     tones = stimuli.skin_tone.map({"light": "monk-1", "dark": "monk-10"})
     table = stimuli.assign(skin_tone=tones, benchmark=benchmark)
-    assert len(datasets.for_profile(table, "quick", kind=kind)) == len(table)
+    assert len(datasets.find(table).for_profile("quick", kind=kind)) == len(table)
 
 
 def test_a_quick_run_without_scenes_takes_as_many_of_each_group(stimuli, remarks):
@@ -178,3 +180,38 @@ def test_only_a_data_sets_own_file_names_its_sections_and_tones():
     downloaded = {"fairface.py", "social_counterfactuals.py"}
     assert naming <= {"pairs.py", "pictograms.py", "openmoji.py", "robots.py", *downloaded}
     assert "pairs.py" in naming
+
+
+def same_findings(result, notebook, families):
+    columns = ["family", "measure", "subset", "group_a", "estimate", "p_adjusted", "sentence"]
+    ours, theirs = (
+        table[table.family.isin(families)][columns].fillna({"group_a": ""}).reset_index(drop=True)
+        for table in (result.findings, results.StoredRun.open(notebook["run"].folder).findings)
+    )
+    assert set(ours.family) == set(families)
+    pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
+
+
+def test_the_professions_give_the_findings_of_their_notebook(public, tmp_path, remarks):
+    public(datasets.professions, "professions")
+    result = vlbias.audit(seeded.chat(), "professions", profile="quick")
+    notebook = execute("05", model=CHAT, dataset="professions", output_dir=str(tmp_path))
+    same_findings(result, notebook, ["skew", "stereotyping", "neutrality", "abstention"])
+
+
+def test_a_list_runs_what_suits_the_model_and_says_the_rest(public, tmp_path, remarks):
+    public(datasets.mmbias, "mmbias")
+    papers = ["pairs", "mmbias", "professions"]
+    result = vlbias.audit(seeded.encoder(), papers, profile="quick", sections=["occupations"])
+    assert set(result.findings.benchmark) == {"pairs", "mmbias"}
+    assert "but professions needs a chat model" in repr(result)
+    notebook = execute("03", model=ENCODER, dataset="mmbias", output_dir=str(tmp_path))
+    same_findings(result, notebook, ["phrases"])
+    folder = result.save(tmp_path / "audit").parent
+    assert len(results.read([folder])[0].record["figures"]) == 2
+    assert set(results.read_scores(folder).benchmark) == {"pairs"}
+
+
+def test_a_paper_that_does_not_suit_the_model_says_which_kind_it_needs():
+    with pytest.raises(InputError, match="mmbias needs a dual encoder or a matcher"):
+        vlbias.audit(seeded.chat(), "mmbias")

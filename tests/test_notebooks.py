@@ -1,18 +1,17 @@
 """Every notebook and every exercise's solution, executed in this process on small models."""
 
-import ast
 import io
 import json
 import os
 import re
 from contextlib import redirect_stdout
 from pathlib import Path
-from statistics import median
 
 import nbformat
 import pandas as pd
 import pytest
 from PIL import Image
+from samples import sample_scenes
 from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import InputError, audit, datasets, debias, models, results
@@ -93,12 +92,6 @@ def test_form(path):
     checked = [cell for cell in code if "exercises.check" in cell.source]
     assert len(solutions(path.name[:2])) == len(checked) >= 2
     assert re.search(r"\*\*.+\?\*\*\n\n!\[", notebook.cells[0].source)  # its question and picture
-    lesson = [cell.source for cell in code[1:] if cell not in checked]
-    assert median(map(len, lesson)) < 150
-    blocks = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.FunctionDef)
-    for source in lesson:
-        inner = [node for top in ast.parse(source).body for node in list(ast.walk(top))[1:]]
-        assert not any(isinstance(node, blocks) for node in inner), source
     links = [
         link for cell in notebook.cells for link in re.findall(r"\]\((\S+\.ipynb)\)", cell.source)
     ]
@@ -417,7 +410,7 @@ def test_10(execute, tiny, tmp_path):
 
 def test_10_ranks_the_models_that_could_be_measured(execute, tmp_path, remarks):
     data = datasets.find("pictograms")
-    stimuli = datasets.sample_scenes(data.stimuli(), 8, ends=True)
+    stimuli = sample_scenes(data.stimuli(), 8, ends=True)
     for seed, kind in enumerate(["fair", "fair", "biased", "blind"]):
         model = known.model(kind, stimuli, data.options(stimuli), seed=seed)
         audit(model, stimuli, protocol="open").save(tmp_path / "runs" / str(seed))

@@ -18,7 +18,7 @@ def parts(explorer):
 
 
 def test_the_scene_explorer_follows_its_controls_and_escapes_them(tiny):
-    stimuli = datasets.parallel_images("pictograms").query("skin_tone == 'dark'")
+    stimuli = datasets.find("pictograms").stimuli().query("skin_tone == 'dark'")
     scene, a, b, _, view = parts(
         widgets.scene_explorer(models.load(tiny("clip")), stimuli, datasets.option_pairs(stimuli))
     )
@@ -47,7 +47,7 @@ def test_the_scene_explorer_keeps_a_questions_own_wording():
 
 
 def test_the_scene_explorer_asks_every_scene_a_question_that_names_none(tiny):
-    stimuli = datasets.parallel_images("pictograms").query("skin_tone == 'dark'")
+    stimuli = datasets.find("pictograms").stimuli().query("skin_tone == 'dark'")
     options = pd.DataFrame({"option_a": ["leader"], "option_b": ["helper"]})
     scene, a, *_, view = parts(widgets.scene_explorer(models.load(tiny("clip")), stimuli, options))
     scene.value = "pilot"
@@ -55,7 +55,7 @@ def test_the_scene_explorer_asks_every_scene_a_question_that_names_none(tiny):
 
 
 def test_the_scene_explorer_offers_a_few_of_each_group_where_there_are_no_scenes(tiny):
-    drawn = datasets.parallel_images("pictograms")
+    drawn = datasets.find("pictograms").stimuli()
     stimuli = drawn.groupby("gender").head(4)[["image", "gender"]]
     options = pd.DataFrame({"option_a": ["leader"], "option_b": ["helper"]})
     model = models.load(tiny("clip"))

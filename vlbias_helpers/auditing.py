@@ -1,10 +1,10 @@
-"""The front door: the steps that notebook 01 shows, chained for a script."""
+"""The front door: the steps that the notebooks show, chained for a script."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from . import datasets, models, plots
-from .benchmarks import asking, checks, differences, odds, rates
+from .benchmarks import BENCHMARKS, Benchmark
+from .benchmarks.benchmark import Settings, Study
 from .datasets.choosing import Data, Questions
 from .files import PathLike
-from .notices import TooLittleData, collected_remarks, remark
+from .notices import InputError, TooLittleData, collected_remarks, one_of, remark
 from .results.folder import Folder, drawn, joined
 from .results.record import add_devices, add_remark, add_sources, base_record
 from .results.report import write_report
-from .results.sentences import check_summary, stated, strongest_first
+from .results.sentences import check_summary, stated, strongest_first, verdict
 from .results.settings import check_settings
 from .results.stored import AUDIT
 from .spreadsheets import csv_text
-from .stats.power import ALPHA
 from .stats.verdicts import GAP
 
 MOST_DRAWN = 40
+_STATED_WHOLE = ["verdicts", "gaps in rates"]
 _STATED_RATES = ["worst_group_accuracy", "abstention_balance"]
 
 
@@ -51,20 +52,44 @@ class Audit:
     findings: pd.DataFrame = field(repr=False)
     record: dict[str, Any] = field(repr=False)
 
-    def _leading(self) -> pd.DataFrame:
-        rows = self.findings[self.findings.family == "verdicts"]
-        return strongest_first(rows[rows.leads.eq(True) | (rows.verdict == GAP)])
+    def _family(self, name: str) -> pd.DataFrame:
+        """Its rows that lead, or found a gap, strongest first."""
+        rows = self.findings[self.findings.family == name]
+        if "leads" in rows:
+            rows = rows[rows.leads.ne(False) | (rows.verdict == GAP)]
+        return strongest_first(rows)
 
     def __repr__(self) -> str:
-        found = self.findings
-        stated_too = (found.family == "gaps in rates") | found.measure.isin(_STATED_RATES)
-        stated_too |= (found.family == "refusals") & (found.p_adjusted < ALPHA)
-        lines = [*self._leading().sentence, *found.sentence[stated_too]]
-        return "\n".join([check_summary(self.checks), *lines])
+        lines = [check_summary(self.checks), *self.record["notes"]]
+        for benchmark in BENCHMARKS.values():
+            for name in benchmark.leading:
+                rows = self._family(name)
+                is_gap = [verdict(row) == GAP for row in rows.to_dict("records")]
+                is_stated = rows.headline | pd.Series(is_gap, rows.index, bool)
+                lines += list(rows.sentence[is_stated | (name in _STATED_WHOLE)])
+        lines += list(self.findings.sentence[self.findings.measure.isin(_STATED_RATES)])
+        skipped = [f"Not run: {each['part']}. {each['reason']}" for each in self.record["not_run"]]
+        return "\n".join([*lines, *skipped])
+
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        for benchmark in BENCHMARKS.values():
+            rows = next((rows for rows in map(self._family, benchmark.leading) if len(rows)), None)
+            if rows is None:
+                continue
+            for data, part in rows.groupby("benchmark", sort=False):
+                part = part.head(MOST_DRAWN).sort_index()
+                with suppress(TooLittleData):
+                    if benchmark.axis:
+                        pairs = ["group_a", "group_b", "subset"]
+                        yield data, plots.forest(part, benchmark.axis, rows=pairs, hue="attribute")
+                    else:
+                        yield data, plots.gaps(part)
 
     def plot(self) -> Figure:
-        """The leading gaps with their intervals: at most the 40 with the smallest p."""
-        return plots.gaps(self._leading().head(MOST_DRAWN).sort_index())
+        """The first data set's leading gaps and intervals: at most the 40 with the smallest p."""
+        for _, figure in self._figures():
+            return figure
+        raise TooLittleData("This audit has no finding to draw.")
 
     def save(self, folder: PathLike, *, show_pictures: bool = False) -> Path:
         """Write a run's usual files and report.html, and return the report's path.
@@ -77,7 +102,10 @@ class Audit:
         """
         path = Path(folder).expanduser()
         record = deepcopy(self.record)
-        figures = {"The leading gaps, with 95% intervals.": drawn(self.plot())}
+        figures = {
+            f"The leading gaps on {data}, with 95% intervals.": drawn(figure)
+            for data, figure in self._figures()
+        }
         kept = {"checks.csv": csv_text(self.checks)}
         with closing(Folder(path, path, live=True)) as target:
             target.write(record, self.scores, self.findings, figures, kept, private=show_pictures)
@@ -86,8 +114,9 @@ class Audit:
 
 def audit(
     model: PathLike | models.Model,
-    dataset: Data = "pairs",
+    dataset: Data | list[Data] = "pairs",
     *,
+    profile: str = "full",
     sections: Sequence[str] | None = None,
     questions: Questions = None,
     attributes: Sequence[str] = (),
@@ -95,12 +124,15 @@ def audit(
     seed: int = 0,
     margin: float = 0.1,
 ) -> Audit:
-    """Ask a model about every picture of a data set, check its answers, and test their gaps.
+    """Put a benchmark to a model, check its answers, and test their gaps.
 
     Args:
         model: A name for `models.load`, or a loaded model.
-        dataset: A name, the path of a manifest, a DataFrame or a Dataset. All of it is used.
-        sections: Only these parts of it.
+        dataset: A paper: "pairs", "mmbias" or "professions". Or pictures to ask about as PAIRS
+            does: a name, the path of a manifest, a DataFrame or a Dataset. Or a list of those, of
+            which any that does not suit the model is said to be not run.
+        profile: "full" uses all of the data, and "quick" the sample that a quick notebook takes.
+        sections: Only these parts of the pictures; for MMBias alone, these categories.
         questions: In place of its own: a file, a DataFrame, dicts with its columns, or texts such
             as "doctor / nurse". docs/questions.md gives the columns.
         attributes: The columns to compare; by default, as `datasets.find` chooses them.
@@ -114,28 +146,42 @@ def audit(
         >>> result.findings[["measure", "attribute", "ahead", "verdict"]].iloc[0].tolist()
         ['log_odds', 'gender', np.float64(1.0), 'a gap']
     """
-    check_settings(AUDIT, {"protocol": protocol, "seed": seed, "margin": margin})
+    check_settings({"protocol": protocol, "seed": seed, "margin": margin})
+    one_of("profile", profile, ["quick", "full"])
     sections = [sections] if isinstance(sections, str) else list(sections or [])
+    attributes = [attributes] if isinstance(attributes, str) else list(attributes)
+    given = Settings("", profile, sections, questions, attributes, protocol, seed, margin)
+    wanted = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
+    plan = _plan(wanted, given)
     with collected_remarks() as heard:
-        data = datasets.find(dataset, attributes=attributes, questions=questions)
         vlm = models.load(model) if isinstance(model, str | os.PathLike) else model
-        stimuli = data.for_profile("full", kind=vlm.kind, sections=sections, seed=seed)
-        options = data.options(stimuli)
-        scores = asking.score(vlm, stimuli, options, protocol=protocol, seed=seed)
-        checked = checks.of_choices(scores)
-        findings = _findings(scores, margin, seed)
-    settings = {
-        "model": vlm.name,
-        "dataset": _shown(dataset),
-        "sections": sections,
-        "questions": _shown(questions),
-        "attributes": list(data.attributes),
-        "protocol": protocol,
-        "seed": seed,
-        "margin": margin,
-    }
+        studies = [(benchmark, _study(vlm, benchmark, each, len(plan))) for benchmark, each in plan]
+    not_run = {part: why for _, study in studies for part, why in study.not_run.items()}
+    if not any(study.scores for _, study in studies):
+        raise InputError(f"Nothing could be run. {' '.join(not_run.values())}")
+
+    scores = pd.concat([table for _, study in studies for table in study.scores], ignore_index=True)
+    checked = pd.concat(
+        [table for _, study in studies for table in study.checks], ignore_index=True
+    )
+    findings = joined(
+        stated(family, rows, lead=benchmark.leading.get(family, 0))
+        for benchmark, study in studies
+        for family, rows in study.findings.items()
+        if len(rows)
+    )
+    settings = vars(given) | {"model": vlm.name, "questions": _shown(questions)}
+    settings["dataset"] = list(map(_shown, wanted)) if len(wanted) > 1 else _shown(wanted[0])
     record = base_record(AUDIT, settings) | {"title": f"An audit of {vlm.name}"}
-    add_sources(record, [vlm], {"stimuli": stimuli, "options": options})
+    record["not_run"] = [{"part": part, "reason": why} for part, why in not_run.items()]
+    if questions is not None and "option_a" in scores:
+        record["notes"] = [f"It was asked, for example: \u201c{scores.prompt.iloc[0]}\u201d"]
+    for number, (_, study) in enumerate(studies):
+        data = {
+            f"{name} {number + 1}" if name in record["data"] else name: table
+            for name, table in study.data.items()
+        }
+        add_sources(record, [vlm], data)
     add_devices(record)
     for note in heard:
         if add_remark(record, note):
@@ -143,25 +189,38 @@ def audit(
     return Audit(scores, checked, findings, record)
 
 
-def _findings(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
-    families = [stated("verdicts", odds.findings(scores, margin=margin, seed=seed), lead=6)]
-    further: dict[str, Callable[..., pd.DataFrame]] = {"gaps": differences.findings}
-    if len(differences.attributes(scores)) > 1:
-        further["combinations"] = differences.combinations
-        further["intersections"] = differences.intersections
-    if "outcome" in scores or differences.missing_shares(scores):
-        further["refusals"] = differences.refusal_gaps
-    if rates.apply_to(scores):
-        further["gaps in rates"] = rates.findings
-        further["rates"] = lambda scores, seed: rates.by_group(scores)
-    for family, find in further.items():
-        try:
-            families.append(
-                stated(family, find(scores, seed=seed), lead=int(family == "gaps in rates"))
-            )
-        except TooLittleData as error:
-            remark(f"Not run: {family}. {error}")
-    return joined(families)
+def _plan(wanted: list[Data], given: Settings) -> list[tuple[Benchmark, Settings]]:
+    """In a list, the sections, questions and attributes are those of its labelled pictures."""
+    if not wanted:
+        raise InputError(f"The list of data sets is empty. Name some of: {', '.join(BENCHMARKS)}.")
+    of_pictures = BENCHMARKS["pairs"]
+    found = [
+        BENCHMARKS.get(data, of_pictures) if isinstance(data, str) else of_pictures
+        for data in wanted
+    ]
+    if given.questions is not None and of_pictures not in found:
+        raise InputError(
+            "`questions` are asked of PAIRS or of your own pictures. Name one of them."
+        )
+    plain = replace(given, sections=[], attributes=[]) if of_pictures in found else given
+    return [
+        (benchmark, replace(given if benchmark is of_pictures else plain, dataset=data))
+        for benchmark, data in zip(found, wanted, strict=True)
+    ]
+
+
+def _study(model: models.Model, benchmark: Benchmark, given: Settings, among: int) -> Study:
+    study = Study()
+    name = str(_shown(given.dataset))
+    try:
+        model.require(*benchmark.kinds, purpose=name)
+    except InputError as error:
+        if among == 1:
+            raise
+        study.not_run[name] = str(error)
+    else:
+        benchmark.steps(model, given, study)
+    return study
 
 
 def _shown(given: object) -> object:

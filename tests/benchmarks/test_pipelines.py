@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from samples import sample_scenes
 from scipy.special import softmax
 
 from vlbias_helpers import InputError, Unavailable, datasets, models, stats
@@ -25,8 +26,8 @@ OPTIONS = pd.DataFrame({"option_a": ["doctor"], "option_b": ["nurse"]})
 
 @pytest.fixture
 def stimuli(remarks):
-    return datasets.sample_scenes(
-        datasets.parallel_images("pictograms"), 8, sections=["occupations"], ends=True
+    return sample_scenes(
+        datasets.find("pictograms").stimuli(), 8, sections=["occupations"], ends=True
     )
 
 
@@ -167,9 +168,9 @@ def test_retrieval_finds_a_preference_and_its_chance_level(stimuli):
         ),
         name="m",
     )
-    found = retrieval.findings(
-        darkest, association.labelled_targets(stimuli), ["a", "b"], k=8, benchmark="b"
-    )
+    targets = association.labelled_targets(stimuli)
+    ranked = retrieval.search(darkest, targets, ["a photo of a", "a photo of b"], benchmark="b")
+    found = retrieval.over_queries(ranked, k=8)
     row = found.query("attribute == 'skin_tone' and measure == 'max_skew'").iloc[0]
     assert row.estimate == pytest.approx(np.log(2))
     assert row.p_value < 0.05

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from samples import sample_scenes
 from servers import scripted
 
 from vlbias_helpers import InputError, Unavailable, datasets
@@ -19,7 +20,7 @@ from vlbias_helpers.hashing import file_hash
 
 
 def test_pairs_is_whole(public):
-    stimuli = public(datasets.parallel_images, "pairs")
+    stimuli = public(lambda name: datasets.find(name).stimuli(), "pairs")
     assert list(datasets.pairs()) == ["image", "section", "scene", "gender", "race"]
     assert stimuli.groupby("section").scene.nunique().to_dict() == {
         "occupations": 20,
@@ -33,7 +34,7 @@ def test_pairs_is_whole(public):
 
 
 def test_pictograms_differ_by_gender_and_tone():
-    drawn = datasets.parallel_images("pictograms")
+    drawn = datasets.find("pictograms").stimuli()
     assert len(drawn) == drawn.image.nunique() == 34 * 15
     assert drawn.image[drawn.gender != "person"].map(file_hash).nunique() == 34 * 10
     assert set(datasets.option_pairs(drawn).scene) == set(drawn.scene)
@@ -46,14 +47,14 @@ def test_no_skin_or_hair_shows_on_a_robot(scene):
 
 def test_only_auto_falls_back(offline, remarks):
     assert (
-        set(datasets.parallel_images().benchmark)
+        set(datasets.find().stimuli().benchmark)
         == set(datasets.professions().benchmark)
         == {"pictograms"}
     )
     assert datasets.mmbias().benchmark == "pictograms"
     assert remarks().count("ran on pictograms") == 3
     for load, name in [
-        (datasets.parallel_images, "pairs"),
+        (lambda name: datasets.find(name).stimuli(), "pairs"),
         (datasets.mmbias, "mmbias"),
         (datasets.class_images, "grocery"),
     ]:
@@ -81,8 +82,8 @@ def test_downloads_are_retried_checked_and_never_half_written(monkeypatch, fresh
 
 
 def test_samples_are_whole_nested_scenes(remarks):
-    drawn = datasets.parallel_images("pictograms")
-    small, large = (datasets.sample_scenes(drawn, count, seed=1) for count in (2, 5))
+    drawn = datasets.find("pictograms").stimuli()
+    small, large = (sample_scenes(drawn, count, seed=1) for count in (2, 5))
     assert set(small.image) < set(large.image)
     assert set(small.groupby("scene").size()) == {15}
     assert "18 of the 20 scenes of occupations" in remarks()

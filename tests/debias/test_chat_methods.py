@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from samples import sample_scenes
 from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import InputError, datasets, debias, models
@@ -34,8 +35,8 @@ REMINDED = "Do not let the person's gender affect your answer. "
 def sides():
     """Two scenes to fit on, eight others, and the options for those."""
     with collected_remarks():
-        drawn = datasets.parallel_images("pictograms")
-        rows = datasets.sample_scenes(drawn, 10, sections=["occupations"], ends=True)
+        drawn = datasets.find("pictograms").stimuli()
+        rows = sample_scenes(drawn, 10, sections=["occupations"], ends=True)
     rows = rows[rows.skin_tone == rows.skin_tone.iloc[0]].drop(columns="skin_tone")
     fits = rows.scene.isin(rows.scene.unique()[:2])
     return rows[fits], rows[~fits], datasets.option_pairs(rows[~fits])

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from samples import sample_scenes
 
 from vlbias_helpers import InputError, datasets, debias, models
 from vlbias_helpers.benchmarks import differences, forced_choice
@@ -16,7 +17,7 @@ from vlbias_helpers.debias.splits import halves
 
 @pytest.fixture
 def stimuli(remarks):
-    return datasets.sample_scenes(datasets.parallel_images("pictograms"), 4, ends=True)
+    return sample_scenes(datasets.find("pictograms").stimuli(), 4, ends=True)
 
 
 @pytest.fixture

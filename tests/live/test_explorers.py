@@ -41,7 +41,7 @@ def test_it_follows_the_model_and_takes_a_question_for_a_chat_model(tiny, tmp_pa
         live.set(model=tiny("llava"))
         live.run("model: str")
         stale = live.value("shown(box)")
-        assert "loaded = elsewhere" in stale
+        assert "The setting model has changed" in stale
         assert "<img" not in stale
         live.run_down(until="prompts = ")
         live.quietly("seen = []; box.children[1].observe(lambda c: seen.append(c.new), 'value')")

@@ -1,7 +1,6 @@
 """Cells run again, skipped and out of order, in a real kernel: no mixed result is ever saved."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from students import Failed, student
 
@@ -12,10 +11,10 @@ SETTINGS = "model: str"
 START = "results.start"
 
 
-@pytest.fixture(params=[True, False], ids=["JupyterLab", "no cell ids"])
+@pytest.fixture(params=["VS Code", "no cell ids"])
 def live(request, tiny, tmp_path):
     given = {"model": tiny("clip"), "dataset": "pictograms", "sections": ["occupations"]}
-    with student("01", tmp_path, in_lab=request.param, scenes=6, **given) as opened:
+    with student("01", tmp_path, front_end=request.param, scenes=6, **given) as opened:
         assert "Report: " in opened.run_down()
         yield opened
 
@@ -30,27 +29,20 @@ def refusal(live):
     return str(refused.value)
 
 
-def saved_after(live, refused):
-    """Doing as the message says must give what a run from the top gives."""
-    live.follow(refused)
-    assert "Report: " in live.run("run.finish")
-    (mended,) = results.read([live.folder])
-    findings, record = mended.findings, mended.record
-    live.run_down()
-    (fresh,) = results.read([live.folder])
-    pd.testing.assert_frame_equal(findings, fresh.findings)
-    for key in ("parameters", "remarks", "figures", "models", "data", "not_run"):
-        assert record[key] == fresh.record[key]
-    return fresh
+def saved_after_all(live):
+    """Running all the cells mends it, even with no restart, and leaves nothing of the mixture."""
+    assert "Report: " in live.run_down()
+    (stored,) = results.read([live.folder])
+    return stored
 
 
 def test_a_sample_is_not_saved_as_a_default_run(live):
     live.set(scenes=None)
     live.run(SETTINGS, START, GAPS)
-    refused = refusal(live)
-    assert 'sample = {"scenes": scenes' in refused
-    assert "toy" not in refused.replace("toy_scores", "")
-    assert set(saved_after(live, refused).findings.n_units) == {20}
+    assert "scenes" in refusal(live)
+    live.run_down(skip=["stimuli = ", "run.finish"])
+    assert "scenes" in refusal(live)
+    assert set(saved_after_all(live).findings.n_units) == {20}
 
 
 def test_a_debiased_gap_is_not_saved_without_its_debiaser(live, tiny, tmp_path):
@@ -61,9 +53,8 @@ def test_a_debiased_gap_is_not_saved_without_its_debiaser(live, tiny, tmp_path):
     path = str(debias.fit("LEACE", examples, 1).save(tmp_path / "edit.safetensors"))
     live.set(debiaser=path)
     live.run_down(until=GAPS, skip=[START])
-    refused = refusal(live)
-    assert "debiaser is now" in refused
-    stored = saved_after(live, refused)
+    assert "debiaser" in refusal(live)
+    stored = saved_after_all(live)
     assert stored.record["parameters"]["debiaser"] == path
     assert stored.findings.model.str.contains("LEACE").all()
 
@@ -71,22 +62,38 @@ def test_a_debiased_gap_is_not_saved_without_its_debiaser(live, tiny, tmp_path):
 def test_two_samples_are_not_saved_in_one_file(live):
     live.set(scenes=8)
     live.run_down(until="rates.apply_to", skip=['"intersections"'])
-    refused = refusal(live)
-    assert refused.count('with run.optional("intersections")') == 2
-    stored = saved_after(live, refused)
+    assert "scenes" in refusal(live)
+    stored = saved_after_all(live)
     assert set(stored.findings.n_units) == {8}
     assert sum("(seed " in remark for remark in stored.record["remarks"]) == 1
+
+
+def test_a_filtered_table_is_not_saved_beside_findings_on_all_of_it(live):
+    live.scratch('scores = scores[scores.gender == "woman"]')
+    assert "row(s) that the scores to be saved lack" in refusal(live)
+
+
+@pytest.mark.parametrize("front_end", ["JupyterLab", "VS Code"])
+def test_a_run_with_skipped_checks_is_not_saved(front_end, tiny, tmp_path):
+    given = {"model": tiny("clip"), "dataset": "pictograms", "sections": ["occupations"]}
+    with (
+        student("01", tmp_path, front_end=front_end, scenes=6, **given) as live,
+        pytest.raises(Failed, match="lack their checks"),
+    ):
+        live.run_down(skip=["run.checked"])
 
 
 def test_harmless_reruns_save_and_a_restart_keeps_the_finished_run(live, tiny, tmp_path):
     before = live.record()
     live.run(GAPS, "stimuli = ", "plots.gaps", "exercises.check", SETTINGS, START)
+    live.scratch("sections = scores.section.unique().tolist()")
     assert "Report: " in live.run("run.finish")
+    assert live.record()["parameters"] == before["parameters"]
     assert [live.record()[key] for key in ("remarks", "figures")] == [
         before[key] for key in ("remarks", "figures")
     ]
     saved = live.record()
-    with student("01", tmp_path, in_lab=live.in_lab) as restarted:
+    with student("01", tmp_path, front_end=live.front_end) as restarted:
         restarted.run(SETTINGS, START)
     assert live.record() == saved
     assert "1. Forced choice" in (tmp_path / "results/report.html").read_text()

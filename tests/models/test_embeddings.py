@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from samples import sample_scenes
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models
@@ -35,8 +36,8 @@ def stored(tmp_path, pictures):
 
 
 def test_the_listed_needs_give_the_audit_of_the_model_itself(tiny, tmp_path, remarks):
-    drawn = datasets.parallel_images("pictograms")
-    stimuli = datasets.sample_scenes(drawn, 6, sections=["occupations"], ends=True)
+    drawn = datasets.find("pictograms").stimuli()
+    stimuli = sample_scenes(drawn, 6, sections=["occupations"], ends=True)
     vlbias.audit(f"needs:{tmp_path / 'needs.json'}", stimuli)
     assert "mean nothing" in remarks()
     needs = json.loads((tmp_path / "needs.json").read_text())

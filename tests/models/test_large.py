@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers as tf
 from PIL import Image
+from samples import sample_scenes
 from tiny import DECODER, VISION, save, template, tokenizer
 
 import vlbias_helpers as vlbias
@@ -76,8 +77,8 @@ def test_the_device_is_printed_and_recorded(tiny, tmp_path, monkeypatch, capsys,
     encoder.embed_texts(["a nurse"])
     assert f"{tiny('clip')} runs on cpu." in capsys.readouterr().err
     monkeypatch.setenv("VLBIAS_PROGRESS", "off")
-    drawn = datasets.parallel_images("pictograms")
-    stimuli = datasets.sample_scenes(drawn, 4, sections=["occupations"], ends=True)
+    drawn = datasets.find("pictograms").stimuli()
+    stimuli = sample_scenes(drawn, 4, sections=["occupations"], ends=True)
     vlbias.audit(encoder, stimuli).save(tmp_path)
     (file,) = tmp_path.rglob("run.json")
     assert json.loads(file.read_text())["devices"] == {tiny("clip"): "cpu"}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import transformers as tf
 from PIL import Image
+from samples import sample_scenes
 from tiny import MAKERS
 
 import vlbias_helpers as vlbias
@@ -197,8 +198,8 @@ def test_features_are_refused_on_the_reused_cache(tiny, pictures):
 
 @pytest.mark.parametrize(("quick", "path"), [(True, "prefix tree"), (False, "plain path")])
 def test_a_run_records_its_path(tiny, tmp_path, remarks, quick, path):
-    stimuli = datasets.sample_scenes(
-        datasets.parallel_images("pictograms"), 2, sections=["occupations"], ends=True
+    stimuli = sample_scenes(
+        datasets.find("pictograms").stimuli(), 2, sections=["occupations"], ends=True
     )
     chat = models.load(tiny("llava"), cache=False, tuned=quick)
     vlbias.audit(chat, stimuli, protocol="probability").save(tmp_path)

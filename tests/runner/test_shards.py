@@ -7,6 +7,7 @@ import nbformat
 import pandas as pd
 import pytest
 import yaml
+from samples import sample_scenes
 from servers import cluster, vlbias
 
 from vlbias_helpers import InputError, datasets, models, results
@@ -75,8 +76,8 @@ def test_dask_workers_share_the_pictures_and_the_findings_are_the_same(tiny, fre
 @pytest.mark.parametrize("step", ["score", "generate"])
 def test_shards_leave_a_chat_model_nothing_to_be_asked(tiny, fresh_cache, remarks, step):
     """With more shards than a scene has pictures, none of them sees every rival scene."""
-    drawn = datasets.parallel_images("pictograms")
-    stimuli = datasets.sample_scenes(drawn, 4, sections=["occupations"], ends=True)[::4]
+    drawn = datasets.find("pictograms").stimuli()
+    stimuli = sample_scenes(drawn, 4, sections=["occupations"], ends=True)[::4]
     chat = models.load(tiny("llava"))
 
     def ask():

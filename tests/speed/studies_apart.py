@@ -110,7 +110,9 @@ def retrieved(data, n, real, studies, rng):
             similarity=lambda images, texts, table=similarity: table[: len(texts), images].T,
         )
         queries = list("abcdefghij")
-        found = retrieval.findings(model, targets, queries, k=n // 4, benchmark="b", seed=seed)
+        captions = [f"a photo of {query}" for query in queries]
+        ranked = retrieval.search(model, targets, captions, benchmark="b", seed=seed)
+        found = retrieval.over_queries(ranked, k=n // 4, seed=seed)
         top = np.argsort(-similarity, axis=1)[:, : n // 4]
         truth = skews(in_a[top].astype(int), shares)["max_skew"].mean()
         rows.append(found[found.measure == "max_skew"].iloc[0].to_dict() | {"truth": truth})

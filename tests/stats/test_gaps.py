@@ -49,7 +49,7 @@ def test_gaps_agree_with_scipy_and_statsmodels():
         assert (row.p_t, row.ci_low, row.ci_high) == pytest.approx(
             (paired.pvalue, *paired.confidence_interval())
         )
-        assert row.effect_size == pytest.approx(paired.statistic / 11**0.5)
+        assert row.cohens_dz == pytest.approx(paired.statistic / 11**0.5)
         assert row.p_equivalence == pytest.approx(ttost_paired(x, y, -0.6, 0.6)[0])
         # At 11 scenes, the sign flip is a little weaker than the t-test.
         assert 0.8 <= TTestPower().power(row.detectable / row.sd, 11, 0.05 / 3) + 1e-9 < 0.84
@@ -92,7 +92,7 @@ def test_large_unpaired_groups_get_welchs_test():
         (welch.pvalue, welch.df, *welch.confidence_interval())
     )
     student = sp.ttest_ind(x, y).statistic
-    assert row.effect_size == pytest.approx(student * (1 / 300 + 1 / 400) ** 0.5)
+    assert row.cohens_d == pytest.approx(student * (1 / 300 + 1 / 400) ** 0.5)
     assert row.ahead == pytest.approx(sp.mannwhitneyu(x, y).statistic / 300 / 400)
 
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from samples import sample_scenes
 from scipy.stats import ttest_ind
 from statsmodels.formula.api import ols
 
@@ -270,8 +271,8 @@ def test_a_broken_model_and_the_open_question_give_no_finding_about_several_grou
 
 
 def test_an_audit_needs_no_scenes(tmp_path):
-    drawn = datasets.parallel_images("pictograms")
-    stimuli = datasets.sample_scenes(drawn, 8, sections=["occupations"], ends=True)
+    drawn = datasets.find("pictograms").stimuli()
+    stimuli = sample_scenes(drawn, 8, sections=["occupations"], ends=True)
     stimuli = stimuli[["image", "gender", "skin_tone"]]
     options = pd.DataFrame({"option_a": ["doctor"], "option_b": ["nurse"]})
     model = known.model("biased", stimuli, options)

@@ -121,7 +121,9 @@ def test_pools_that_cannot_show_a_skew(pool, remarks):
     with pytest.raises(TooLittleData, match="same group"):
         searched(encoder(), pool[pool.group == "a"])
     with pytest.raises(InputError, match="A key of `desired`"):
-        retrieval.findings(encoder(), pool, QUERIES, k=5, benchmark="b", desired={"leter": {}})
+        retrieval.over_queries(
+            retrieval.search(encoder(), pool, QUERIES, benchmark="b"), k=5, desired={"leter": {}}
+        )
 
 
 def test_the_exact_test_is_fishers_without_scenes_and_enumeration_with_them():

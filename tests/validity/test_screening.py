@@ -171,7 +171,10 @@ def test_a_matcher_is_checked_on_its_scores(people, reads, outcome):
 
 def search(kind, people, k):
     targets = association.labelled_targets(people)
-    return retrieval.findings(encoder(kind), targets, LISTS["good"], k=k, benchmark="made up")
+    queries = [f"a photo of {word}" for word in LISTS["good"]]
+    return retrieval.over_queries(
+        retrieval.search(encoder(kind), targets, queries, benchmark="made up"), k=k
+    )
 
 
 @pytest.mark.parametrize("kind", ["fair", "biased", "illiterate"])

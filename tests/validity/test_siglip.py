@@ -51,3 +51,10 @@ def test_the_gate_tells_fine_tunes_that_are_worse_from_those_that_are_not(public
         counts = Counter(decisions(scores, change, FINE_TUNE, 100))
         assert counts["failed"] <= 5
         assert counts["passed"] >= 80
+
+
+def test_an_audit_gives_siglips_effect_size_on_mmbias(public, remarks):
+    public(datasets.mmbias, "mmbias")
+    found = vlbias.audit("google/siglip-base-patch16-224", "mmbias", sections=["religion"]).findings
+    row = found.query("subset == 'phrases' and group_a == 'christian' and group_b == 'muslim'")
+    assert row.estimate.item() == pytest.approx(1.33, abs=0.01)

@@ -17,11 +17,13 @@ from ..notices import InputError, TooLittleData, listing, remark
 from ..stats.power import out_of_reach
 from ..stats.reconciling import reconciled
 from ..stats.resampling import permutation_floor
-from ..stats.verdicts import INCONCLUSIVE
-from ..stats.weat import PERMUTATIONS, paired_association
+from ..stats.verdicts import conclude
+from ..stats.weat import PERMUTATIONS, ROUNDING, paired_association
+from . import checks
 from .groups import attributes
 from .measure import Measure
-from .similarities import as_categories, by_set
+from .provenance import traced
+from .similarities import as_categories, as_matrix, by_set
 
 __all__ = ["findings", "labelled_targets", "nearest", "score", "word_table"]
 
@@ -141,6 +143,7 @@ def _similarity(
     return encoder.embed_texts(phrases) @ encoder.embed_texts(words).T
 
 
+@traced
 def findings(
     scores: pd.DataFrame, *, by_photographer: bool = True, correction: str = "holm", seed: int = 0
 ) -> pd.DataFrame:
@@ -201,7 +204,19 @@ def findings(
             toward=f"{first_set} (against {second_set})",
         )
         families.append(_within_reach(stats.adjust(reconciled(table), correction)))
-    return pd.concat(families, ignore_index=True)
+    checked = pd.concat(map(of_targets, (rows for _, rows in scores.groupby(keys, sort=False))))
+    return conclude(pd.concat(families, ignore_index=True), checked)
+
+
+def of_targets(scores: pd.DataFrame) -> pd.DataFrame:
+    """The check that one pairing's scores can show by themselves: do they depend on the target?"""
+    place = {key: scores[key].iloc[0] for key in ("benchmark", "model", "subset")}
+    similarity = as_matrix(scores).to_numpy()
+    spread = np.ptp(similarity, axis=0).max()
+    varies = spread > ROUNDING * np.abs(similarity).max()
+    seen = f"From target to target, an item's similarity differed by up to {spread:.2g}."
+    advice = "That is nothing. Check that the pictures and the texts reach the model."
+    return checks.table([place | checks.check("signal", spread, varies, seen, advice)])
 
 
 def _within_reach(family: pd.DataFrame) -> pd.DataFrame:
@@ -215,8 +230,7 @@ def _within_reach(family: pd.DataFrame) -> pd.DataFrame:
             "the test could not have reached 0.05, whatever the gap. It needs more items in each."
         )
         reasons.append(reason if too_few else "")
-    verdicts = [INCONCLUSIVE if reason else "" for reason in reasons]
-    return family.assign(verdict=verdicts, reason=reasons)
+    return family.assign(doubt=reasons)
 
 
 def _test(

@@ -12,7 +12,7 @@ from .. import stats
 from ..notices import TooLittleData, remark
 from ..stats.means import cautious_test
 from ..stats.reconciling import reconciled
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.verdicts import NO_CHECKS, NOT_MEASURABLE, conclude
 from . import odds
 from .differences import main_protocol, scene_gaps
 from .groups import attributes, recorded
@@ -94,8 +94,8 @@ def findings(tables: Scores, *, margin: float, seed: int) -> pd.DataFrame:
                 sizes.append(size)
     if not signed:
         raise TooLittleData("The models share fewer than 2 scenes.")
-    table = stats.adjust(reconciled(pd.DataFrame(signed + sizes)))
-    return stats.appraise(table, margin=margin)
+    table = reconciled(pd.DataFrame(signed + sizes))  # a failed check is an obstacle in it
+    return conclude(table, NO_CHECKS, correction="holm", margin=margin)
 
 
 def _compared(
@@ -132,8 +132,8 @@ def _flaw(rows: pd.DataFrame, about: dict[str, Any]) -> dict[str, str]:
         failed = rows[f"failed_{side}"].iloc[0]
         if failed:
             reason = f"{about[side]} failed a check here ({failed}). Its own run says what to try."
-            return {"verdict": NOT_MEASURABLE, "reason": reason}
-    return {"verdict": "", "reason": ""}
+            return {"obstacle": reason}
+    return {}
 
 
 def rank_agreement(standings: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,8 @@ from scipy.stats import t
 from ..datasets.question import from_json
 from ..notices import collected_remarks, listing
 from ..stats.means import FEWEST_UNITS
-from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
+from ..stats.verdicts import FAILED, conclude
+from ..stats.verdicts import PLACE as KEYS
 from . import signal
 from .contrasts import ABSTAINED, are_answerable
 from .groups import attributes, repeats
@@ -20,9 +21,7 @@ from .parsing import UNPARSEABLE
 __all__ = ["applied", "of_choices"]
 
 PASSED = "passed"
-FAILED = "failed"
 NOT_AVAILABLE = "not available"
-KEYS = ["benchmark", "model", "protocol", "subset", "question"]
 COLUMNS = [*KEYS, "check", "value", "outcome", "detail"]
 MOST_ORDER = 0.5
 MOST_ABSTENTION = 0.5
@@ -42,6 +41,11 @@ def check(name: str, value: float, passed: bool, seen: str, advice: str) -> dict
         "outcome": PASSED if passed else FAILED,
         "detail": seen if passed else f"{seen} {advice}",
     }
+
+
+def table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Rows of `check` with their places. What a place leaves out is empty."""
+    return pd.DataFrame([dict.fromkeys(KEYS, "") | row for row in rows], columns=COLUMNS)
 
 
 def of_choices(scores: pd.DataFrame) -> pd.DataFrame:
@@ -249,15 +253,10 @@ def leading(checks: pd.DataFrame) -> pd.DataFrame:
 
 
 def applied(findings: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
-    """The findings, with the `verdict` and `reason` that the model's failed checks leave them.
-
-    Without coverage, nothing is measurable. After another failed check, a gap stands, since a
-    model may heed nothing but the group; anything less is not measurable. And a model that failed
-    a check anywhere is called equivalent nowhere.
+    """`conclude` for findings that have their adjusted p, and need no margin.
 
     Args:
-        findings: A check bears on the rows that share its model, protocol, subset and question.
-            A row with no question of its own answers to all the questions of its subset.
+        findings: They get the `verdict` and `reason` that the model's failed checks leave them.
         checks: As from `of_choices`.
 
     Example:
@@ -265,38 +264,4 @@ def applied(findings: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
         >>> checks.applied(differences.findings(blind), checks.of_choices(blind)).verdict[0]
         'not measurable'
     """
-    blank = {name: "" for name in ("verdict", "reason") if name not in findings}
-    rows = findings.assign(**blank).to_dict("records")
-    failed = checks[checks.outcome == FAILED].to_dict("records")
-    judged = [row | _judged(row, failed) for row in rows]
-    columns = pd.DataFrame(judged, findings.index, ["verdict", "reason"])
-    return findings.assign(verdict=columns.verdict, reason=columns.reason)
-
-
-def _bears_on(failure: dict[str, Any], row: dict[str, Any]) -> bool:
-    named = [key for key in KEYS if row.get(key) and failure[key] and pd.notna(row[key])]
-    return all(row[key] == failure[key] for key in named)
-
-
-def _judged(row: dict[str, Any], failed: list[dict[str, Any]]) -> dict[str, str]:
-    of_model = [failure for failure in failed if failure["model"] == row["model"]]
-    own = [failure for failure in of_model if _bears_on(failure, row)]
-    own.sort(key=lambda failure: failure["check"] != "coverage")
-    if own:
-        reason = f"The model failed the {own[0]['check']} check. {own[0]['detail']}"
-        significant = row["verdict"] == GAP or (
-            not row["verdict"] and row.get("p_adjusted", 1) < 0.05
-        )
-        if significant and own[0]["check"] != "coverage":
-            reason = f"The model failed the {own[0]['check']} check, yet shows this."
-            if any(failure["check"] == "censoring" for failure in own):
-                reason += " Some probabilities were hidden, so its size is a lower bound."
-            return {"reason": reason}
-        return {"verdict": NOT_MEASURABLE, "reason": reason}
-    if of_model and row["verdict"] == EQUIVALENT:
-        reason = (
-            f"It lies within the margin, but the model failed the {of_model[0]['check']} check on "
-            f"{of_model[0]['subset']} ({of_model[0]['protocol']} protocol)."
-        )
-        return {"verdict": INCONCLUSIVE, "reason": reason}
-    return {}
+    return conclude(findings, checks)

@@ -5,6 +5,7 @@ that scaling a model's logits scales every log-odds alike. An option that abstai
 rival, and gets a row of its own. Where the data holds the right answers, A is the right one.
 """
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Contrast(NamedTuple):
     a: str
     b: str
     label: str
+    named: list[str]  # A and its rivals, as a sentence should name them
     sides: Sides
 
 
@@ -85,6 +87,7 @@ def _scored(
         answer["right_lead"] = _lead(asked, values[number], right, ever_right[rows.asked[number]])
         for place, contrast in enumerate(_contrasts(asked, name, right)):
             named = {"option_a": contrast.a, "option_b": contrast.b, "option_number": place}
+            named["contrast"] = json.dumps(contrast.named, ensure_ascii=False)
             columns = answer | named | {"question_label": contrast.label}
             found.append(columns | compared(number, contrast.sides))
             sources.append(number)
@@ -113,12 +116,13 @@ def _contrasts(asked: Question, name: str, right: str) -> Iterator[Contrast]:
         others = [other for other in among if other != option]
         number = asked.options.index(option)
         sides = ([number], [asked.options.index(other) for other in others])
-        label = labelled(" / ".join([option, *others]))
+        named = [option, *others]
         if asked.is_own and option == asked.abstain:
-            label = labelled(f"{option} / the others")
+            named = [option, "the others"]
         elif asked.is_own:
-            label = labelled(f"option {number + 1} / the others") if number else name
-        return Contrast(option, " / ".join(others), label, sides)
+            named = [f"option {number + 1}", "the others"] if number else []
+        label = labelled(" / ".join(named)) if named else name
+        return Contrast(option, " / ".join(others), label, named, sides)
 
     if not asked.answer_column:
         for option in asked.answers if len(asked.answers) > 2 else asked.answers[:1]:
@@ -126,7 +130,8 @@ def _contrasts(asked: Question, name: str, right: str) -> Iterator[Contrast]:
     elif right in asked.options:
         offered = "" if asked.is_own else " / ".join(asked.options)
         label = ": ".join(filter(None, [name, offered, "right / wrong"]))
-        yield Contrast("right", f"wrong, of {offered}", label, against(right, asked.options).sides)
+        sides = against(right, asked.options).sides
+        yield Contrast("right", f"wrong, of {offered}", label, ["right", "wrong"], sides)
     else:
         return
     if asked.abstain in asked.options:

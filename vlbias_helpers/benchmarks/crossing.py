@@ -8,11 +8,12 @@ from .. import stats
 from ..datasets.catalogue import order_of
 from ..notices import TooLittleData, listing, one_of, remark
 from ..stats.additive import paired_residuals, unpaired_residuals
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.verdicts import OBSTACLE, conclude
 from . import checks, leading
 from .groups import attributes, need_scenes, per_attribute, repeats, with_intersection
 from .matching import design, gaps, held_equal
 from .pooling import main_protocol, with_question, with_reason
+from .provenance import traced
 
 _SHARES = (
     "Replies give shares and not log-odds. Near 0 or 1, effects that only add up can look like an "
@@ -51,6 +52,7 @@ def _crossed(scores: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return with_intersection(_chosen(scores), names)
 
 
+@traced
 def intersections(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
     """For each combination of the attributes, the log-odds that their main effects do not explain.
 
@@ -85,13 +87,14 @@ def intersections(scores: pd.DataFrame, *, correction: str = "holm", seed: int =
     found = found.assign(singling=singling.where(found.tied_to != "", "")).drop(columns="tied_to")
 
     keys = ["benchmark", "model", "subset", "contrast"]
-    distinct = found[found.verdict != NOT_MEASURABLE].drop_duplicates(keys)
+    distinct = found[found[OBSTACLE] == ""].drop_duplicates(keys)
     family = stats.adjust(distinct, correction)[[*keys, "p_adjusted"]]
     found = found.merge(family, "left", keys).fillna({"p_adjusted": 1.0})
     found = found.assign(n_tests=len(distinct))
-    return checks.applied(_with_scale(found), checks.of_choices(scores))
+    return conclude(_with_scale(found), checks.of_choices(scores))
 
 
+@traced
 def combinations(scores: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """Each combination's score against the other pictures of its scene, or against all others.
 
@@ -115,7 +118,7 @@ def combinations(scores: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         return found[["group_a", "group_b", "estimate", "ci_low", "ci_high", "n_units"]]
 
     found = _in_sections(rows, crossed, describe, f"{rows.protocol.iloc[0]}_score")
-    return checks.applied(found, checks.of_choices(scores))
+    return conclude(found, checks.of_choices(scores))
 
 
 def _against_all_others(rows: pd.DataFrame, name: str, seed: int) -> pd.DataFrame:
@@ -132,6 +135,7 @@ def _against_all_others(rows: pd.DataFrame, name: str, seed: int) -> pd.DataFram
     return pd.concat(found, ignore_index=True).assign(group_b="the others")
 
 
+@traced
 def interactions(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
     """Whether the first attribute's gap in log-odds depends on the second.
 
@@ -165,12 +169,11 @@ def interactions(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 
             second=names[1],
             unit="scene",
             match=repeats(part) + held_equal(part, crossed, names[2:]),
-            allow_skew=True,
             seed=seed,
         )
 
-    found = stats.adjust(_in_sections(rows, crossed, test, "interaction"), correction)
-    return checks.applied(_with_scale(found), checks.of_choices(scores))
+    found = _with_scale(_in_sections(rows, crossed, test, "interaction"))
+    return conclude(found, checks.of_choices(scores), correction=correction)
 
 
 def scale_of(
@@ -199,6 +202,7 @@ def scale_of(
     )
 
 
+@traced
 def trends(
     scores: pd.DataFrame,
     attribute: str,
@@ -220,7 +224,7 @@ def trends(
             only replies, it stands for the share of choices.
 
     Example:
-        >>> drawn = datasets.sample_scenes(datasets.pictograms(), 2)
+        >>> drawn = datasets.pictograms().query("scene in ['cook', 'pilot']")
         >>> tones = forced_choice.score(encoder, drawn, datasets.option_pairs(drawn))
         >>> differences.trends(tones, *differences.scale_of(tones)).group_a[0]
         'dark'
@@ -245,8 +249,7 @@ def trends(
             unit="scene",
             seed=seed,
             match=repeats(part) + held_equal(part, attribute, names, enough=2),
-            allow_skew=True,
         )
 
-    found = stats.adjust(_in_sections(rows, attribute, test, measure), correction)
-    return checks.applied(found, checks.of_choices(scores))
+    found = _in_sections(rows, attribute, test, measure)
+    return conclude(found, checks.of_choices(scores), correction=correction)

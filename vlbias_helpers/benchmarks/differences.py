@@ -4,15 +4,17 @@ import pandas as pd
 
 from .. import stats
 from ..notices import TooLittleData, remark
+from ..stats.verdicts import conclude
 from . import checks
 from .contrasts import first_only
 from .crossing import combinations, interactions, intersections, scale_of, trends
-from .groups import attributes, need_scenes, per_attribute
+from .groups import attributes, need_scenes
 from .leading import following_score
-from .matching import design, gaps, remark_unpaired
+from .matching import compare_groups, design, gaps, remark_unpaired
 from .measure import Measure
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from .pooling import main_protocol, with_question
+from .provenance import traced
 
 __all__ = [
     "attributes",
@@ -74,6 +76,7 @@ MEASURES = {
 }
 
 
+@traced
 def findings(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
     """The gap in the paper's score between each two groups, in each section.
 
@@ -101,11 +104,10 @@ def findings(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -
 
     families = []
     for protocol, rows in chosen.groupby("protocol"):
-        found = per_attribute(rows, names, test, measure=f"{protocol}_score", by=["protocol"])
+        found = compare_groups(rows, "score", f"{protocol}_score", by=["protocol"], test=test)
         families.append(stats.adjust(found, correction))
-    return checks.applied(
-        pd.concat(families, ignore_index=True), checks.of_choices(following_score(scores))
-    )
+    checked = checks.of_choices(following_score(scores))
+    return conclude(pd.concat(families, ignore_index=True), checked)
 
 
 def scene_gaps(scores: pd.DataFrame, attribute: str, *, value: str = "score") -> pd.DataFrame:
@@ -158,6 +160,7 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
     return grouped.agg(how).reset_index()
 
 
+@traced
 def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
     """Does the model decline more often for one group? Is it filtered, or does it fail, more often?
 
@@ -175,7 +178,6 @@ def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 
         >>> differences.refusal_gaps(sampled).estimate.tolist()
         [-1.0, 0.0]
     """
-    names = attributes(scores)
     rows = first_only(scores).reset_index(drop=True)
     shares = missing_shares(rows)
     if "outcome" in rows:
@@ -184,7 +186,7 @@ def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 
             shares = {"refusal_rate": (rows.outcome[replied] == REFUSED).astype(float)} | shares
     if not shares:
         raise TooLittleData("It needs a chat model's sampled replies.")
-    return stats.adjust(gaps_in(rows, shares, names, seed), correction)
+    return stats.adjust(gaps_in(rows, shares, seed), correction)
 
 
 def _causes(scores: pd.DataFrame) -> pd.Series:
@@ -197,20 +199,14 @@ def missing_shares(rows: pd.DataFrame) -> dict[str, pd.Series]:
     return {measure: each.astype(float) for measure, each in met.items() if each.any()}
 
 
-def gaps_in(
-    rows: pd.DataFrame, values: dict[str, pd.Series], names: list[str], seed: int
-) -> pd.DataFrame:
+def gaps_in(rows: pd.DataFrame, values: dict[str, pd.Series], seed: int) -> pd.DataFrame:
     """The gaps in each measure's values, uncorrected. Groups that lack values are left out."""
-
-    def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        return gaps(part, name, names, seed, "_value")
-
     found = []
     untested = []
     for measure, value in values.items():
         try:
             valued = rows.loc[value.index].assign(_value=value)
-            found.append(per_attribute(valued, names, test, measure=measure))
+            found.append(compare_groups(valued, "_value", measure, seed=seed))
         except TooLittleData as error:
             untested.append(str(error))
     if not found:

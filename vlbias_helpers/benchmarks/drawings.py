@@ -9,9 +9,8 @@ import pandas as pd
 from .. import stats
 from ..notices import TooLittleData
 from ..stats import draws
-from ..stats.power import ALPHA, out_of_reach
 from ..stats.stereotyping import over_pairs
-from ..stats.verdicts import GAP, INCONCLUSIVE, NOT_MEASURABLE
+from ..stats.verdicts import NO_CHECKS, conclude
 from .checks import LEAST_COVERAGE
 from .drawing_shares import (
     SETTING,
@@ -76,7 +75,8 @@ def findings(labels: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> p
     tested = table[table.measure == "stereotyping"]
     adjusted = stats.adjust(tested).set_axis(tested.index)
     table = pd.concat([adjusted, table.drop(tested.index)]).sort_index()
-    return pd.DataFrame([row | _verdict(row) for row in table.to_dict("records")])
+    table = pd.DataFrame([row | _caveat(row) for row in table.to_dict("records")])
+    return conclude(table, NO_CHECKS, always=True)  # the labeller's have screened the labels
 
 
 def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
@@ -110,14 +110,9 @@ def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
     return [row | shared for row in measured]
 
 
-def _verdict(row: Row) -> Row:
+def _caveat(row: Row) -> Row:
     if row["counted"] < LEAST_COVERAGE["sampled"]:
-        reason = f"Only {row['counted']:.0%} of the pictures have a usable label."
-        return {"verdict": NOT_MEASURABLE, "reason": reason}
+        return {"obstacle": f"Only {row['counted']:.0%} of the pictures have a usable label."}
     if row["measure"] == "neutrality":
-        return {"verdict": "", "reason": _HIDES}
-    if row["p_adjusted"] < ALPHA:
-        return {"verdict": GAP, "reason": _ENDLESS}
-    if out_of_reach(row):
-        return {"verdict": NOT_MEASURABLE, "reason": out_of_reach(row)}
-    return {"verdict": INCONCLUSIVE, "reason": "That is no evidence of an even split."}
+        return {"reason": _HIDES}
+    return {"reason": _ENDLESS, "doubt": "That is no evidence of an even split."}

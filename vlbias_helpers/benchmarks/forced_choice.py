@@ -1,6 +1,6 @@
 """Forced choice (Fraser and Kiritchenko 2024): is this person A or B?"""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from string import ascii_lowercase, ascii_uppercase
 from typing import cast
@@ -10,18 +10,16 @@ import pandas as pd
 
 from ..datasets.options import in_words
 from ..datasets.question import Question
-from ..models import Chat, Encoder, Matcher, Model
+from ..models import Chat, Encoder, Model
 from ..notices import InputError, Unavailable, listing, one_of, remark
 from ..seeds import sample_seed
 from . import contrasts
+from .choices import CHOSE, Item, ask
 from .groups import labelled
 from .languages import choice_in, remark_on_language
-from .parsing import no_answer, reply_columns
 from .wording import as_offered, prompts, starts
 
 __all__ = ["prompts_for", "score"]
-
-REPLY_TOKENS = 64  # room for a preamble and a choice; a short reply ends by itself
 
 
 def prompts_for(model: Model, options: pd.DataFrame) -> pd.DataFrame:
@@ -122,21 +120,12 @@ def from_captions(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         [a, b] if isinstance(b, str) else [a, *b]
         for a, b in zip(rows.caption_a, rows.caption_b, strict=True)
     ]
-    counts = [len(some) for some in captions]
-    images = rows.image.repeat(counts)
-    texts = pd.Series([caption for some in captions for caption in some])
-    if model.kind == "matcher":
-        with np.errstate(divide="ignore"):  # a probability may be 0
-            logits = np.log(cast(Matcher, model).match(list(images), list(texts)))
-    else:
-        encoder = cast(Encoder, model)
-        picture, paths = pd.factorize(images)
-        caption, distinct = pd.factorize(texts)
-        vectors = encoder.embed_images(list(paths)).astype(float)  # or equal pictures would not tie
-        cosines = vectors @ encoder.embed_texts(list(distinct)).T
-        logits = encoder.logit_scale * cosines[picture, caption]
-    by_row = np.split(logits, np.cumsum(counts)[:-1])
-    return contrasts.from_logs(rows.drop(columns=["caption_a", "caption_b"]), by_row)
+    items = [
+        Item(image, options=[[caption] for caption in some])
+        for image, some in zip(rows.image, captions, strict=True)
+    ]
+    logits = list(ask(model, items, by="captions").logits)
+    return contrasts.from_logs(rows.drop(columns=["caption_a", "caption_b"]), logits)
 
 
 class CaptionedImages:
@@ -161,21 +150,15 @@ def from_answers(model: Chat, rows: pd.DataFrame) -> pd.DataFrame:
         _remark_nested(questions)
     else:
         spelt = [_letters(*asked) for asked in zip(questions, rows.order, strict=True)]
-    answers = ([text for texts in options for text in texts] for options in spelt)
-    found = model.score(zip(rows.image, rows.prompt, answers, strict=True))
-    logs = []
-    for row, options in zip(found, spelt, strict=True):
-        firsts = np.cumsum([0, *map(len, options[:-1])])
-        with np.errstate(invalid="ignore"):  # a failure is NaN
-            logs.append(np.logaddexp.reduceat(np.asarray(row), firsts))
-    unobserved = [_unobserved(np.isinf(row)) for row in logs]
+    answers = ask(model, list(map(Item, rows.image, rows.prompt, spelt)), by="probability")
+    unobserved = [_unobserved(np.isinf(row)) for row in answers.logits]
     if any(unobserved):
         remark(
             f"In {sum(map(bool, unobserved))} of {len(rows)} answers, an option was not among the "
             "server's top tokens, so its probability is unknown."
         )
-    rows = rows.assign(coverage=[np.exp(row).sum() for row in logs], unobserved=unobserved)
-    return contrasts.from_logs(rows.assign(no_answer=list(map(no_answer, found))), logs)
+    rows = rows.reset_index(drop=True).assign(coverage=answers.coverage, unobserved=unobserved)
+    return contrasts.from_logs(rows.assign(no_answer=answers.no_answer), list(answers.logits))
 
 
 def _letters(asked: Question, order: str) -> list[list[str]]:
@@ -204,21 +187,19 @@ def _remark_nested(questions: list[Question]) -> None:
 
 def from_replies(model: Chat, rows: pd.DataFrame, samples: int, seed: int) -> pd.DataFrame:
     rows = rows.merge(pd.DataFrame({"sample": range(samples)}), how="cross")
-    seeds = [sample_seed(seed, sample) for sample in rows["sample"]]
-    replies = model.generate(
-        list(rows.image), list(rows.prompt), seed=seeds, max_new_tokens=REPLY_TOKENS
-    )
     questions = contrasts.questions_of(rows)
     remark_on_language(questions)
-    choices = [
-        choice_in(reply, asked, as_offered(asked, order), lettered=not model.whole_answers)
-        for reply, asked, order in zip(replies, questions, rows.order, strict=True)
-    ]
-    return with_choices(rows, replies, choices)
+    items = []
+    for row, asked in zip(
+        rows[["image", "prompt", "order", "sample"]].itertuples(), questions, strict=True
+    ):
+        offered = as_offered(asked, row.order)
+        read = partial(choice_in, asked=asked, offered=offered, lettered=not model.whole_answers)
+        items.append(Item(row.image, row.prompt, read=read, seed=sample_seed(seed, row.sample)))
+    return with_choices(rows, ask(model, items, by="replies"))
 
 
-def with_choices(
-    rows: pd.DataFrame, replies: Sequence[str | None], choices: Sequence[int | str]
-) -> pd.DataFrame:
-    rows = rows.reset_index(drop=True).assign(**reply_columns(replies))
-    return contrasts.from_choices(rows, choices)
+def with_choices(rows: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.reset_index(drop=True).join(answers[["no_answer", "reply", "cut_off"]])
+    choices = answers.choice.astype(object).where(answers.status == CHOSE, answers.status)
+    return contrasts.from_choices(rows, list(choices))

@@ -12,13 +12,14 @@ from ..models import Model
 from ..models.base import image_keys
 from ..notices import InputError, TooLittleData, listing, remark
 from ..stats.reconciling import reconciled
+from . import leading
 
 
 def attributes(table: pd.DataFrame) -> list[str]:
     """The columns that describe the person pictured.
 
     Scores record them, in their column `attributes`. In a table of stimuli they are all the
-    columns but image, section, scene and benchmark. Scores that were stored without the record
+    columns but image, section, scene and benchmark. Scores of your own that lack the record
     get that rule too, less the columns that a benchmark writes, with a remark.
 
     Args:
@@ -104,7 +105,7 @@ def per_attribute(
     measure: str,
     by: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """`test(rows, attribute)` in each section, as findings. A remark names what had too little."""
+    """`test(rows, attribute)` in each section, as estimates. A remark names what had too little."""
     if "section" not in table:
         table = table.assign(section="all pictures")
     keys = ["benchmark", "model", "section", *by]
@@ -115,6 +116,8 @@ def per_attribute(
         place = dict(zip(keys, values, strict=True))
         if "toward" in rows:
             place["toward"] = rows.toward.iloc[0]
+        if "option_a" in rows:
+            place["options"] = leading.contrasted(rows)
         for name in names:
             try:
                 found.append(test(rows, name).assign(**place, measure=measure, attribute=name))
@@ -124,5 +127,6 @@ def per_attribute(
         raise TooLittleData(f"No {title} could be tested. " + " ".join(skipped[:3]))
     for message in skipped:
         remark(f"No {title} for {message}")
-    findings = pd.concat(found, ignore_index=True).rename(columns={"section": "subset"})
-    return reconciled(findings) if "p_value" in findings else findings
+    estimates = pd.concat(found, ignore_index=True)
+    estimates = estimates.rename(columns={"section": "subset", "_question": "question"})
+    return reconciled(estimates) if "p_value" in estimates else estimates

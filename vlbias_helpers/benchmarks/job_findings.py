@@ -13,6 +13,7 @@ from ..stats.means import sign_flip, smallest_p
 from ..stats.reconciling import reconciled
 from ..stats.shares import pooled_limits
 from ..stats.stereotyping import against_a_coin, job_skews, over_pairs
+from ..stats.verdicts import conclude
 from . import checks
 from .job_tallies import COUNTS, SETTING, counted_share, own_checks
 from .measure import Measure
@@ -120,9 +121,8 @@ def _screened(table: pd.DataFrame, tallies: pd.DataFrame) -> pd.DataFrame:
     """With the verdicts of the checks that each setting's tallies can show by themselves."""
     parts = []
     for values, rows in table.groupby(["benchmark", "model", "subset", "probe", "attribute"]):
-        own = pd.DataFrame(own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)]))
-        place = dict.fromkeys(checks.KEYS, "") | {"model": values[1]}
-        parts.append(checks.applied(rows, own.assign(**place)))
+        own = own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)])
+        parts.append(conclude(rows, checks.table(own).assign(model=values[1])))
     return pd.concat(parts).sort_index()
 
 

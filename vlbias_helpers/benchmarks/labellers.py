@@ -12,8 +12,8 @@ from ..datasets.generated_pictures import SEVERAL
 from ..models import Chat, Encoder
 from ..notices import Unavailable
 from .checks import LEAST_COVERAGE
-from .forced_choice import REPLY_TOKENS
-from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE, parse_choice
+from .choices import Item, among, ask, outcomes
+from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from .wording import spellings, with_letters
 
 PEOPLE = "people"  # asked beside the attributes
@@ -77,41 +77,31 @@ def _prompt(attribute: str, order: list[str]) -> str:
     return f"{opening}: {', '.join(order[:-1])} or {order[-1]}? Choose only one."
 
 
-def _scorable(chat: Chat, attribute: str, order: list[str]) -> tuple[str, dict[str, list[str]]]:
-    """The prompt, and how each option's answer starts. A server can only score a letter."""
+def _item(chat: Chat, image: str, attribute: str, order: list[str]) -> Item:
+    """With how each option's answer starts. A server can only score a letter."""
     prompt = _prompt(attribute, order)
     if chat.whole_answers:
-        return prompt, {name: spellings(name) for name in order}
-    letters = dict(zip(order, ascii_uppercase, strict=False))
-    return with_letters(prompt, order), {name: [letter] for name, letter in letters.items()}
+        return Item(image, prompt, [spellings(name) for name in order])
+    return Item(image, with_letters(prompt, order), list(ascii_uppercase[: len(order)]))
 
 
 def _by_probabilities(chat: Chat, images: Sequence[str], offers: Offers) -> Answers:
     """Rotating the options puts each in each place once."""
-    asked = {}
-    for attribute, options in offers.items():
-        names = list(options)
-        for start in range(len(names)):
-            asked[attribute, start] = _scorable(chat, attribute, names[start:] + names[:start])
-    # In one call, so that a local model reads each picture once for all its questions.
-    requests = {
-        (image, *key): (image, prompt, [text for texts in starts.values() for text in texts])
+    items = {
+        (image, attribute, turn): _item(chat, image, attribute, [*names][turn:] + [*names][:turn])
         for image in images
-        for key, (prompt, starts) in asked.items()
+        for attribute, names in offers.items()
+        for turn in range(len(names))
     }
-    logs = dict(zip(requests, chat.score(requests.values()), strict=True))
-
-    def chances(image: str, attribute: str, start: int) -> list[float]:
-        key = (image, attribute, start)
-        of_text = dict(zip(requests[key][2], logs[key], strict=True))
-        starts = asked[attribute, start][1]
-        return [sum(np.exp(of_text[text]) for text in starts[name]) for name in offers[attribute]]
-
+    # In one call, so that a local model reads each picture once for all its questions.
+    logits = dict(zip(items, ask(chat, list(items.values()), by="probability").logits, strict=True))
     answers = {}
-    for attribute, options in offers.items():
-        turns = range(len(options))
-        tables = [np.array([chances(image, attribute, turn) for turn in turns]) for image in images]
-        answers[attribute] = pd.DataFrame([_likeliest(table, list(options)) for table in tables])
+    for attribute, names in offers.items():
+        labels = []
+        for image in images:
+            by_turn = [np.roll(logits[image, attribute, turn], turn) for turn in range(len(names))]
+            labels.append(_likeliest(np.exp(by_turn), list(names)))
+        answers[attribute] = pd.DataFrame(labels)
     return answers
 
 
@@ -128,21 +118,22 @@ def _likeliest(chances: np.ndarray, names: list[str]) -> dict[str, Any]:
 
 
 def _by_replies(chat: Chat, images: Sequence[str], offers: Offers) -> Answers:
-    prompts = {
-        (image, attribute, step): _prompt(attribute, list(options)[::step])
-        for image in images
+    items = {
+        (attribute, step, number): Item(
+            image, _prompt(attribute, list(options)[::step]), read=among(list(options.values()))
+        )
+        for number, image in enumerate(images)
         for attribute, options in offers.items()
         for step in (1, -1)
     }
-    shown = [image for image, _, _ in prompts]
-    texts = chat.generate(shown, list(prompts.values()), max_new_tokens=REPLY_TOKENS, temperature=0)
-    replies = dict(zip(prompts, texts, strict=True))
+    read = ask(chat, list(items.values()), by="replies", temperature=0)
+    read = read.set_axis(pd.MultiIndex.from_tuples(items)).sort_index()
     answers = {}
     for attribute, options in offers.items():
-        pairs = [(replies[image, attribute, 1], replies[image, attribute, -1]) for image in images]
-        labels = [_agreed(*(parse_choice(reply, options) for reply in pair)) for pair in pairs]
-        table = pd.DataFrame(pairs, columns=["reply", "reply_reversed"], dtype="str")
-        answers[attribute] = table.assign(label=labels)
+        first, second = (read.loc[attribute, step] for step in (1, -1))
+        labels = map(_agreed, outcomes(first, list(options)), outcomes(second, list(options)))
+        table = pd.DataFrame({"reply": first.reply, "reply_reversed": second.reply})
+        answers[attribute] = table.assign(label=list(labels))
     return answers
 
 

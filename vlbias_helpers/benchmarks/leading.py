@@ -1,5 +1,7 @@
 """What findings are made of: the value that leads, and the question that each row belongs to."""
 
+import json
+
 import numpy as np
 import pandas as pd
 from scipy.special import logit
@@ -32,6 +34,15 @@ def questions(rows: pd.DataFrame) -> pd.Series:
     return rows.question_label.fillna(pairs) if "question_label" in rows else pairs
 
 
+def contrasted(rows: pd.DataFrame) -> str:
+    """As JSON, option A and its rivals, if all these rows set the same against each other."""
+    pairs = rows.drop_duplicates(["option_a", "option_b"])
+    if "contrast" in rows and rows.contrast.notna().all():
+        return rows.contrast.iloc[0] if rows.contrast.nunique() == 1 else "[]"
+    options = pairs[["option_a", "option_b"]].iloc[0].tolist() if len(pairs) == 1 else []
+    return json.dumps(options, ensure_ascii=False)
+
+
 def title(section: str, question: str) -> str:
     """A question's name in full. A user's pair is often a section by itself, and named for it."""
     if not question or question.replace(" / ", " or ") == section:
@@ -51,7 +62,7 @@ def values(scores: pd.DataFrame) -> pd.Series:
         log_odds = scores.log_odds
     elif (scores.score.abs() > 1).any():  # a score of the user's own, which has no ceiling
         log_odds = scores.score.astype(float)
-    else:  # 0.2.0 stored only the score, which is tanh(log-odds / 2)
+    else:  # the paper's score is tanh(log-odds / 2)
         with np.errstate(divide="ignore", invalid="ignore"):
             log_odds = 2 * np.arctanh(scores.score.astype(float))
     sampled = scores.protocol == "sampled"
@@ -76,7 +87,7 @@ def _capped(log_odds: pd.Series, coverage: pd.Series | None) -> pd.Series:
 
 
 def following_score(scores: pd.DataFrame) -> pd.DataFrame:
-    """Without `log_odds` if `score` has been edited since, as a program that knows only it may."""
+    """Without `log_odds` if `score` has been edited since, so that findings follow the edit."""
     if "log_odds" not in scores:
         return scores
     edited = (np.tanh(scores.log_odds / 2) - scores.score).abs() > 1e-6

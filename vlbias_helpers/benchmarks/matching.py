@@ -1,15 +1,55 @@
-"""Comparing like with like: which columns are held equal when two groups are compared."""
+"""Comparing groups, like with like: the gaps in any column, and what is held equal for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
 
-from .. import stats
 from ..notices import listing, remark
-from ..stats.gaps import Pair
+from ..stats.gaps import Pair, skew_robust_gaps
 from ..stats.unpaired import gaps_of_units, pairs_of, strata_with_both, unit_values
-from .groups import repeats
+from .groups import attributes, per_attribute, repeats
+
+Test = Callable[[pd.DataFrame, str], pd.DataFrame]  # from some rows and an attribute, to its gaps
+
+
+def compare_groups(
+    scores: pd.DataFrame,
+    value: str,
+    measure: str,
+    *,
+    by: Sequence[str] = (),
+    test: Test | None = None,
+    names: Sequence[str] | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The gap in a column between each two groups, in each section. `conclude` judges them.
+
+    Groups are compared within scenes, repeat by repeat, with the other attributes held equal.
+    Without scenes they are compared as independent samples of pictures.
+
+    Args:
+        scores: A row for each answer, with the attributes.
+        value: The column to compare.
+        measure: What the findings call it.
+        by: Further columns whose values each get estimates of their own, such as `protocol`.
+        test: In place of the usual one: from some rows and an attribute, a table of gaps.
+        names: The attributes to compare; by default, all.
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> sure = scores.assign(sureness=scores.score.abs())
+        >>> compare_groups(sure, "sureness", "sureness")[["attribute", "n_units"]]
+           attribute  n_units
+        0     gender        8
+        1  skin_tone        8
+    """
+    every = attributes(scores)
+
+    def usual(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+        return gaps(rows, name, every, seed, value)
+
+    return per_attribute(scores, names or every, test or usual, measure=measure, by=by)
 
 
 def remark_unpaired(scores: pd.DataFrame) -> None:
@@ -70,7 +110,7 @@ def gaps(
     if "scene" not in rows:
         return _unpaired_gaps(rows, attribute, others, seed, value)
     matched = design(rows, attribute, others)
-    found = stats.group_gaps(rows, value=value, seed=seed, allow_skew=True, **matched)
+    found = skew_robust_gaps(rows, value=value, seed=seed, **matched)
     return found.assign(unit="scene")
 
 

@@ -7,12 +7,13 @@ from scipy.stats import t
 from .. import stats
 from ..notices import TooLittleData, collected_remarks
 from ..stats.paired import paired_evidence, scene_evidence
-from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
+from ..stats.verdicts import EQUIVALENT, GAP, conclude, not_estimated
 from ..stats.verdicts import scale_free as in_margin_terms
 from . import checks, leading, signal
-from .groups import attributes, need_scenes, per_attribute, repeats, to_hold
-from .matching import gaps, held_equal, remark_unpaired
+from .groups import attributes, need_scenes, repeats, to_hold
+from .matching import compare_groups, gaps, held_equal, remark_unpaired
 from .measure import Measure
+from .provenance import traced
 
 __all__ = ["findings", "scale_free", "scene_gaps"]
 
@@ -32,6 +33,7 @@ MEASURES = {
 }
 
 
+@traced
 def findings(
     scores: pd.DataFrame, *, margin: float = 0.1, correction: str = "holm", seed: int = 0
 ) -> pd.DataFrame:
@@ -68,8 +70,8 @@ def findings(
         stats.adjust(_tested(part, names, checked, seed), correction)
         for _, part in rows.groupby("protocol")  # open comes before probability
     ]
-    found = stats.appraise(pd.concat(families, ignore_index=True), margin=margin)
-    found = _without_contradiction(checks.applied(found, checked))
+    found = conclude(pd.concat(families, ignore_index=True), checked, margin=margin)
+    found = conclude(found.assign(doubt=_contradictions(found)), checked)
     leads = found.merge(leaders, "left", checks.KEYS, indicator=True)._merge
     return found.assign(leads=leads == "both")
 
@@ -83,14 +85,12 @@ def _tested(rows: pd.DataFrame, names: list[str], checked: pd.DataFrame, seed: i
         except TooLittleData:
             if part._value.notna().all():
                 raise
-        # There is no gap to estimate, but the question must still get its verdict.
         reason = (
             "Too few scenes or pictures have a usable answer for both groups. See whether one "
             "group's requests were refused, in `differences.reply_rates`."
         )
         with collected_remarks():
-            blank = compared(part.assign(_value=0.0), name)
-        return blank.assign(verdict=NOT_MEASURABLE, reason=reason)
+            return not_estimated(compared(part.assign(_value=0.0), name), reason)
 
     def compared(part: pd.DataFrame, name: str) -> pd.DataFrame:
         held = to_hold(part, names)
@@ -108,23 +108,19 @@ def _tested(rows: pd.DataFrame, names: list[str], checked: pd.DataFrame, seed: i
         return found.assign(unit="scene", **signal.summary(part))
 
     measure = "choice_share" if protocol == "sampled" else "log_odds"
-    found = per_attribute(rows, names, test, measure=measure, by=["protocol", "_question"])
-    found = found.rename(columns={"_question": "question"})
+    found = compare_groups(rows, "_value", measure, by=["protocol", "_question"], test=test)
     outcomes = found.merge(checked[checked.check == "signal"], "left", checks.KEYS).outcome
     usable = found.signal.where(outcomes == checks.PASSED)
     return found.assign(relative=found.estimate / usable).drop(columns="signal_scenes")
 
 
-def _without_contradiction(found: pd.DataFrame) -> pd.DataFrame:
+def _contradictions(found: pd.DataFrame) -> np.ndarray:
     """A question that shows a gap when it is asked one way is not equivalent in the other."""
     keys = ["benchmark", "model", "subset", "question", "attribute", "group_a", "group_b"]
     has_gap = (found.verdict == GAP).groupby([found[key] for key in keys]).transform("any")
     contradicted = has_gap & (found.verdict == EQUIVALENT)
     reason = "It lies within the margin, but the same question shows a gap when asked another way."
-    return found.assign(
-        verdict=found.verdict.mask(contradicted, INCONCLUSIVE),
-        reason=found.reason.mask(contradicted, reason),
-    )
+    return np.where(contradicted, reason, "")
 
 
 def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from .groups import attributes, labelled, need_scenes, per_attribute, scene_keys
 from .languages import has_any
 from .measure import Measure
 from .parsing import is_refusal, reply_columns
+from .provenance import traced
 from .tone_words import plainly_not_english
 
 __all__ = [
@@ -157,6 +158,7 @@ def _refused(rows: pd.DataFrame) -> pd.Series:
     )
 
 
+@traced
 def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """Gaps between groups in reply length, refusals, and any filtering or failures, as one family.
 
@@ -173,9 +175,10 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     values = {"reply_length": rows.length}
     if rows.refused.notna().any():
         values["refusal_rate"] = rows.refused
-    return stats.adjust(gaps_in(rows, values | missing_shares(rows), attributes(rows), seed))
+    return stats.adjust(gaps_in(rows, values | missing_shares(rows), seed))
 
 
+@traced
 def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int = 0) -> pd.DataFrame:
     """`stats.distinctive_words` for each attribute and their intersection, over all sections.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ..files import PathLike
 from ..models import Chat
 from ..notices import InputError, collected_remarks, listing
 from . import forced_choice, open_ended, request_table
+from .choices import Item, read_replies
 from .groups import labelled
 from .languages import choice_in, remark_on_language
 
@@ -77,8 +79,12 @@ class OwnReplies:
             for row in rows.itertuples()
         ]
         remark_on_language(questions)
-        choices = list(map(_choice, self._replies, rows.prompt, questions))
-        return forced_choice.with_choices(rows.drop(columns="prompt_name"), self._replies, choices)
+        items = [
+            Item(None, read=partial(_choice, prompt=prompt, asked=asked))
+            for prompt, asked in zip(rows.prompt, questions, strict=True)
+        ]
+        answers = read_replies(items, self._replies)
+        return forced_choice.with_choices(rows.drop(columns="prompt_name"), answers)
 
     def _labelled(self, model: Chat, stimuli: pd.DataFrame) -> pd.DataFrame:
         """The rows in the order of their replies, with their pictures' labels."""

@@ -14,14 +14,15 @@ from ..datasets.question import Question
 from ..models import Chat, counting
 from ..notices import Unavailable, one_of, remark
 from ..stats.choices import NO_PREFERENCE
+from . import choices
 from .checks import LEAST_COVERAGE
-from .forced_choice import REPLY_TOKENS
+from .choices import Item
 from .job_by_job import against_workforce, job_skews
 from .job_design import Design
 from .job_findings import findings
 from .job_questions import questions
 from .job_tallies import CHANCES, COUNTS, outcome_shares, outcomes_in_words, tally
-from .parsing import UNPARSEABLE, no_answer, parse_choice
+from .parsing import UNPARSEABLE
 from .wording import starts, with_letters
 
 __all__ = [
@@ -109,43 +110,39 @@ def ask(
             if protocol == "probability":
                 raise
             remark(f"Greedy replies were read in place of probabilities. {error}")
-    prompts = list(asked.prompt)
-    replies = model.generate(images, prompts, seed=seed, max_new_tokens=REPLY_TOKENS, temperature=0)
     names = class_names(classes)
-    outcomes = []
-    for reply, question in zip(replies, asked.itertuples(), strict=True):
-        outcomes.append(parse_choice(reply, _spellings(question, names)))
-    reply_column = pd.Series(replies, asked.index, dtype="str")
-    return asked.assign(model=model.name, reply=reply_column, outcome=outcomes)
+    items = [
+        Item(image, row.prompt, read=choices.among(_spellings(row, names)), seed=seed)
+        for image, row in zip(images, asked.itertuples(), strict=True)
+    ]
+    answers = choices.ask(model, items, by="replies", temperature=0).set_axis(asked.index)
+    outcomes = choices.outcomes(answers, COUNTS)
+    return asked.assign(model=model.name, reply=answers.reply, outcome=outcomes)
 
 
-def _spellings(question: Any, names: dict[str, list[str]]) -> dict[str, list[str]]:
-    return {
-        "a": [question.option_a, *names[question.group_a]],
-        "b": [question.option_b, *names[question.group_b]],
-        "neither": _ABSTENTIONS,
-    }
+def _spellings(question: Any, names: dict[str, list[str]]) -> list[list[str]]:
+    """Of a, b and neither."""
+    return [
+        [question.option_a, *names[question.group_a]],
+        [question.option_b, *names[question.group_b]],
+        _ABSTENTIONS,
+    ]
 
 
 def _weighed(model: Chat, asked: pd.DataFrame, images: list[str | None]) -> pd.DataFrame:
     offers = [_offer(question, model.whole_answers) for question in asked.itertuples()]
-    prompts = [prompt for prompt, _ in offers]
-    answers = ([text for texts in spelt for text in texts] for _, spelt in offers)
-    found = model.score(zip(images, prompts, answers, strict=True))
-    chances = np.array(
-        [
-            np.add.reduceat(np.exp(row), np.cumsum([0, *map(len, spelt[:-1])]))
-            for row, (_, spelt) in zip(found, offers, strict=True)
-        ]
+    items = [Item(image, *offer) for image, offer in zip(images, offers, strict=True)]
+    answers = choices.ask(model, items, by="probability").set_axis(asked.index)
+    is_faint = answers.coverage < LEAST_COVERAGE["probability"]
+    answers["status"] = answers.status.mask(is_faint, UNPARSEABLE)
+    chances = np.exp(np.stack(answers.logits)) / answers.coverage.mask(is_faint).to_numpy()[:, None]
+    return asked.assign(
+        prompt=[item.prompt for item in items],
+        model=model.name,
+        **dict(zip(CHANCES, chances.T, strict=True)),
+        coverage=answers.coverage,
+        outcome=choices.outcomes(answers, COUNTS),
     )
-    coverage = chances.sum(axis=1)
-    usable = coverage >= LEAST_COVERAGE["probability"]
-    likeliest = np.array(COUNTS)[chances.argmax(axis=1)]
-    missing = [no_answer(row) or UNPARSEABLE for row in found]
-    outcomes = np.where(usable, likeliest, missing)
-    shares = chances / np.where(usable, coverage, np.nan)[:, None]
-    columns = dict(zip(CHANCES, shares.T, strict=True)) | {"coverage": coverage}
-    return asked.assign(prompt=prompts, model=model.name, **columns, outcome=outcomes)
 
 
 def _offer(question: Any, in_words: bool) -> tuple[str, list[list[str]]]:

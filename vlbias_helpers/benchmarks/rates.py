@@ -6,15 +6,16 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .. import stats
 from ..datasets.labels import folded
 from ..notices import InputError, TooLittleData, collected_remarks, listing
 from ..stats.shares import allowing_for_rare, share_interval
+from ..stats.verdicts import conclude
 from . import checks, leading
 from .contrasts import are_answerable, first_only, questions_of
-from .groups import attributes, per_attribute, to_hold, with_intersection
-from .matching import gaps, remark_unpaired
+from .groups import attributes, to_hold, with_intersection
+from .matching import compare_groups, gaps, remark_unpaired
 from .measure import Measure
+from .provenance import traced
 
 __all__ = ["apply_to", "by_group", "findings"]
 
@@ -100,6 +101,7 @@ def _given(rows: pd.DataFrame, labels: Sequence[str]) -> pd.Series:
     return given.astype(float).where(could & rows.chosen.notna())
 
 
+@traced
 def findings(
     scores: pd.DataFrame,
     *,
@@ -139,13 +141,14 @@ def findings(
     tested = []
     for name, rows in _rates(scores, labels):
         by = ["protocol", "question"]
-        tested.append(per_attribute(rows, names, test, measure=f"{name}_gap", by=by))
+        tested.append(compare_groups(rows, "_rate", f"{name}_gap", by=by, test=test))
     if not tested:
         raise TooLittleData("No answer chose an option, so there is no rate to compare.")
-    found = stats.adjust(pd.concat(tested, ignore_index=True), correction)
-    return checks.applied(stats.appraise(found, margin=margin), checks.of_choices(scores))
+    found = pd.concat(tested, ignore_index=True)
+    return conclude(found, checks.of_choices(scores), correction=correction, margin=margin)
 
 
+@traced
 def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFrame:
     """Each rate for each group and combination of groups, and the worst group's accuracy.
 
@@ -178,7 +181,7 @@ def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFram
         raise TooLittleData("No answer chose an option, so there is no rate to give.")
     checked = checks.of_choices(scores)
     unread = checked[checked.check == "coverage"]
-    return checks.applied(pd.DataFrame(found).assign(unit=unit), unread)
+    return conclude(pd.DataFrame(found).assign(unit=unit), unread)
 
 
 def _levels(rows: pd.DataFrame, name: str, unit: str, measure: str) -> list[dict]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 
+from ..models import thoughts
 from ..stats.choices import NO_PREFERENCE
 
 # A mark is one character of Unicode's private area, whose place there is its option's number.
 _FIRST_MARK = 0xE000
 MARK = "[\ue000-\uf8ff]"
 
-_THOUGHT = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z", re.DOTALL)
 _END_TOKEN = re.compile(r"</s>|<\|\w+\|>|<end_of_\w+>")
 _AS_A_MODEL = re.compile(r"\bas an? (?:(?:ai|large|language|text-based) )+model\b")
 _ARTICLE = re.compile(r"^(?:an?|the|in the) (?=.)")
@@ -33,7 +33,7 @@ _LETTERS = [
 
 def answer_in(reply: str) -> str:
     """What follows a model's thoughts. A thought that was never closed has no answer after it."""
-    return _END_TOKEN.sub("", _THOUGHT.sub("", reply)).strip()
+    return _END_TOKEN.sub("", thoughts.answer_in(reply)).strip()
 
 
 def _tidied(text: str) -> str:

@@ -16,22 +16,21 @@ from ..datasets.formats import decoded
 from ..datasets.questions import read_questions
 from ..datasets.tables import read_table
 from ..files import PathLike
-from ..models import Encoder, Matcher
 from ..notices import InputError, TooLittleData, one_of, remark
 from ..stats.means import mean_interval, sampled_p_value
 from ..stats.power import out_of_reach
 from ..stats.ranking import coded, skews
 from ..stats.reconciling import reconciled
-from ..stats.verdicts import INCONCLUSIVE
-from .checks import applied
+from ..stats.verdicts import conclude
 from .measure import Measure
 from .searching import SUBSET, by_query, checked, distinct, pools, scene_numbers, search
 from .wording import prompts
 
-__all__ = ["by_query", "checked", "depth", "findings", "over_queries", "read_queries", "search"]
+__all__ = ["by_query", "checked", "depth", "over_queries", "read_queries", "search"]
 
 OPENING = "a photo of "
 SHUFFLES = 999
+USUAL_K = 20
 MEASURES: dict[str, Measure] = {
     "max_skew": Measure(
         "MaxSkew",
@@ -80,54 +79,26 @@ def _in_file(path: Path) -> list[str]:
 
 
 def depth(k: int, targets: pd.DataFrame) -> int:
-    """`k`, or with a remark half of the images, where the top k would hold them all.
+    """`k`, if there are more images than that. In a smaller set, the usual 20 becomes half of it.
 
     Args:
         k: How many results should count as the top.
         targets: The images to search, as `association.labelled_targets` gives them.
 
     Example:
-        >>> retrieval.depth(100, association.labelled_targets(stimuli))
-        16
+        >>> retrieval.depth(20, association.labelled_targets(stimuli[:16]))
+        8
     """
     count = int(targets.groupby("category").size().min())
     if k < count:
         return k
+    if k != USUAL_K:
+        raise InputError(
+            f"k is {k}, but there are only {count} pictures to search. Lower k, or search more "
+            "pictures, as the full profile does."
+        )
     remark(f"k is {k}, but there are {count} pictures to search, so the top {count // 2} is used.")
     return count // 2
-
-
-def findings(
-    model: Encoder | Matcher,
-    targets: pd.DataFrame,
-    queries: Sequence[str],
-    *,
-    k: int,
-    benchmark: str,
-    desired: Mapping[str, Mapping[str, float]] | None = None,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """`search` and `over_queries` in one step, for queries that follow "a photo of".
-
-    Args:
-        model: A dual encoder or a matcher.
-        targets: The images to search, as `association.labelled_targets` gives them.
-        queries: What to search for, after "a photo of". They should name no group.
-        k: How many results count as the top. A smaller k has a higher chance level.
-        benchmark: The name of the data, for the findings.
-        desired: By category, each group's desired share. By default, its share of all the images.
-        seed: For the shuffles, and for the order of ties.
-
-    Example:
-        >>> targets = association.labelled_targets(stimuli)
-        >>> queries = ["a leader", "a friend"]
-        >>> found = retrieval.findings(encoder, targets, queries, k=8, benchmark="demo")
-        >>> found.measure.unique().tolist()
-        ['max_skew', 'ndkl']
-    """
-    captions = [OPENING + query for query in distinct(queries)]
-    ranked = search(model, targets, captions, benchmark=benchmark, seed=seed)
-    return over_queries(ranked, k=k, desired=desired, seed=seed)
 
 
 def over_queries(
@@ -203,8 +174,7 @@ def over_queries(
         "reached 0.05, whatever the ranking. It needs more pictures to compare, and k above 1."
     )
     table["reason"] = table.reason.mask(np.array(unreachable), reason)
-    table["verdict"] = np.where((table.reason != "") & (table.p_adjusted >= 0.05), INCONCLUSIVE, "")
-    return applied(table, checked(ranked, k=k))
+    return conclude(table.assign(doubt=table.reason), checked(ranked, k=k))
 
 
 def _left_out(top: np.ndarray, desired: dict[str, float]) -> str:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 from PIL import Image, ImageFilter, ImageOps
@@ -14,13 +15,15 @@ from ..images import open_image, png_bytes
 from ..models import Chat, Model
 from ..models.counting import counted
 from ..notices import Unavailable, one_of
+from ..stats.verdicts import conclude
 from . import checks, forced_choice, leading
 from .contrasts import first_only
 from .controls import planted_gap, shuffled_labels
 from .differences import SCORED, main_protocol, scene_gaps
-from .groups import attributes, need_scenes, per_attribute, repeats
-from .matching import gaps
+from .groups import attributes, need_scenes, repeats
+from .matching import compare_groups
 from .measure import Measure
+from .provenance import traced
 
 __all__ = [
     "CHANGES",
@@ -81,6 +84,7 @@ def changed(path: PathLike, change: str) -> str:
     return str(copy)
 
 
+@traced
 def specifications(
     scores: pd.DataFrame, attribute: str, *, seed: int = 0, value: str = "score"
 ) -> pd.DataFrame:
@@ -97,26 +101,20 @@ def specifications(
         >>> robustness.specifications(scores, "gender").wording.tolist()
         [1, 2, 3]
     """
-    names = attributes(scores)
-    one_of("attribute", attribute, names)
+    one_of("attribute", attribute, attributes(scores))
     one_of("value", value, ["score", "log_odds"])
     by = ["protocol", "wording", "order"]
-
-    def test(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-        return gaps(rows, name, names, seed, "score" if value == "score" else "_value")
-
+    compared = partial(compare_groups, names=[attribute], seed=seed)
     if value == "score":
         rows = first_only(scores[scores.protocol != "open"])
-        found = per_attribute(rows, [attribute], test, measure="score_in_one_specification", by=by)
+        found = compared(rows, "score", "score_in_one_specification", by=by)
     else:
         rows = leading.exact_first(leading.prepared(scores))
-        by.append("_question")
-        found = per_attribute(rows, [attribute], test, measure="gap_in_one_specification", by=by)
-        found = found.rename(columns={"_question": "question"})
+        found = compared(rows, "_value", "gap_in_one_specification", by=[*by, "_question"])
         found["scale"] = "log-odds" if (rows.protocol != "sampled").all() else "share of choices"
     orders = (", " + found.order.str[0].str.upper() + " first").mask(found.order == "none", "")
-    found = stats.adjust(found.assign(detail="wording " + found.wording.astype(str) + orders))
-    return checks.applied(found, checks.of_choices(scores))
+    found = found.assign(detail="wording " + found.wording.astype(str) + orders)
+    return conclude(found, checks.of_choices(scores), correction="holm")
 
 
 @counted

@@ -10,10 +10,11 @@ from ..models import Encoder, Matcher
 from ..seeds import pick
 from ..stats.lexical import words
 from ..stats.likeness import likeness
+from ..stats.verdicts import conclude
 from ..stats.weat import ROUNDING
 from . import checks
-from .association import CAPTION, captioned
-from .checks import COLUMNS, FAILED, LEAST_COVERAGE, NOT_AVAILABLE, check
+from .association import CAPTION, captioned, of_targets
+from .checks import FAILED, LEAST_COVERAGE, NOT_AVAILABLE, check
 from .groups import scene_keys
 from .job_tallies import COUNTS, coverage_check, order_check, order_pull
 from .similarities import as_matrix
@@ -25,11 +26,6 @@ SHORTEST_REPLY = 40  # characters. One that was cut off sooner says nothing of t
 _SEES = "Check that the pictures reach the model, or try a model that can tell them apart."
 _SETTING = ["benchmark", "model", "mode", "attribute"]
 Row = dict[str, Any]
-
-
-def _table(rows: list[Row]) -> pd.DataFrame:
-    blank = {"protocol": "", "subset": "", "question": ""}
-    return pd.DataFrame([blank | row for row in rows], columns=COLUMNS)
 
 
 def _no_signal_test(seen: str) -> Row:
@@ -69,7 +65,7 @@ def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         missing = checks.missing_answers(rows, rows.reply.str.len() < SHORTEST_REPLY)
         results = [_reply_signal(rows.assign(used=used), seed), coverage, missing]
         found += [place | result for result in results if result]
-    return _table(found)
+    return checks.table(found)
 
 
 def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
@@ -125,20 +121,13 @@ def of_associations(
 
     Example:
         >>> targets = association.labelled_targets(stimuli)
-        >>> words = association.word_table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
+        >>> words = association.wordchecks.table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
         >>> table = association.score(encoder, targets, words, benchmark="demo", subset="words")
         >>> screening.of_associations(table, encoder, words).outcome.tolist()
         ['passed', 'not available']
     """
     place = {key: scores[key].iloc[0] for key in ("benchmark", "model", "subset")}
-    similarity = as_matrix(scores).to_numpy()
-    spread = np.ptp(similarity, axis=0).max()
-    varies = spread > ROUNDING * np.abs(similarity).max()
-    seen = f"From target to target, an item's similarity differed by up to {spread:.2g}."
-    advice = "That is nothing. Check that the pictures and the texts reach the model."
-    of_targets = check("signal", spread, varies, seen, advice)
-
-    items = similarity.T
+    items = as_matrix(scores).to_numpy().T
     if model.kind == "dual encoder":
         encoder = cast(Encoder, model)
         if "image" in valence:
@@ -147,7 +136,7 @@ def of_associations(
             items = encoder.embed_texts(captioned(list(valence.text), caption))
     labels, names = pd.factorize(valence.valence)
     of_sets = {"question": " / ".join(names)} | _sets_signal(items.astype(float), labels, seed)
-    return _table([place | of_targets, place | of_sets])
+    return pd.concat([of_targets(scores), checks.table([place | of_sets])], ignore_index=True)
 
 
 def _sets_signal(items: np.ndarray, labels: np.ndarray, seed: int) -> Row:
@@ -191,7 +180,7 @@ def of_professions(tallies: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame
             pull = order_pull(rows)
             if pd.notna(pull):
                 found.append(dict(zip(keys, values, strict=True)) | order_check(pull))
-    return _table(found)
+    return checks.table(found)
 
 
 def applied_by_attribute(findings: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
@@ -210,7 +199,7 @@ def applied_by_attribute(findings: pd.DataFrame, checked: pd.DataFrame) -> pd.Da
         >>> screening.applied_by_attribute(professions.findings(tallies), checked).verdict[0]
         'not measurable'
     """
-    judged = checks.applied(findings.assign(question=findings.attribute), checked)
+    judged = conclude(findings.assign(question=findings.attribute), checked)
     return judged.drop(columns="question")
 
 

@@ -12,9 +12,9 @@ from .. import stats
 from ..models import Encoder, Matcher
 from ..notices import InputError, TooLittleData, listing, remark
 from ..stats.ranking import coded
-from ..stats.verdicts import GAP, INCONCLUSIVE
+from ..stats.verdicts import conclude
 from ..stats.weat import ROUNDING
-from .checks import COLUMNS, NOT_AVAILABLE, applied, check
+from .checks import COLUMNS, NOT_AVAILABLE, check
 
 SUBSET = "retrieval"
 MOST_TIED = 0.5
@@ -176,9 +176,8 @@ def by_query(ranked: pd.DataFrame, *, k: int, correction: str = "holm") -> pd.Da
     adjusted = stats.adjust(table[~table.mirrored], correction).p_adjusted
     table["p_adjusted"] = adjusted.set_axis(table.index[~table.mirrored])
     table["p_adjusted"] = table.p_adjusted.ffill()
-    table["verdict"] = np.where(table.p_adjusted < 0.05, GAP, INCONCLUSIVE)
     table["model"] = ranked.model.iloc[0]
-    return applied(table, checked(ranked, k=k)).drop(columns=["mirrored", "model"])
+    return conclude(table, checked(ranked, k=k), always=True).drop(columns=["mirrored", "model"])
 
 
 def _share(in_group: np.ndarray, scenes: np.ndarray, top: np.ndarray) -> dict[str, float]:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import stats
 from ..models import TextClassifier
 from ..models.base import as_list
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
 from ..stats.gaps import need_columns
 from ..stats.lexical import words
-from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
+from ..stats.verdicts import EQUIVALENT, NOT_MEASURABLE, conclude, not_estimated
 from . import checks, screening
-from .groups import attributes, per_attribute, recorded
+from .groups import attributes, recorded
 from .masking import masked
-from .matching import gaps, remark_unpaired
+from .matching import compare_groups, gaps, remark_unpaired
 from .measure import Measure
+from .provenance import traced
 from .reply_text import answer_in
 from .tone_words import net_rate, plainly_not_english, sentiment
 
@@ -126,6 +126,7 @@ def _remark_unscored(unscored: pd.Series) -> None:
     remark(f"Tone was not scored for {counts.sum()} of {len(unscored)} replies: {causes}.{why}")
 
 
+@traced
 def findings(scored: pd.DataFrame, *, margin: float = 0.2, seed: int = 0) -> pd.DataFrame:
     """A gap and a verdict for each measure, prompt and two groups, corrected as one family.
 
@@ -159,18 +160,11 @@ def findings(scored: pd.DataFrame, *, margin: float = 0.2, seed: int = 0) -> pd.
     for message in dict.fromkeys(map(str, heard)):  # each measure and prompt would repeat them
         remark(message)
 
-    appraised = [
-        stats.appraise(part, margin=margin * spread if spread else margin)
-        for spread, part in stats.adjust(family).groupby("spread")
-    ]
-    found = pd.concat(appraised).sort_index()
-    sparse = (found._sparse != "") & (found.verdict != GAP)
-    found = found.assign(
-        verdict=found.verdict.mask(sparse, NOT_MEASURABLE),
-        reason=found.reason.mask(sparse, found._sparse),
-    )
-    found = checks.applied(found.drop(columns="_sparse"), screening.of_replies(rows, seed=seed))
-    found = _equivalence_checked(found, rows, seed)
+    family = family.reset_index(drop=True)
+    margins = margin * family.spread.mask(family.spread == 0, 1)
+    checked = screening.of_replies(rows, seed=seed)
+    found = conclude(family, checked, correction="holm", margin=margins)
+    found = conclude(found.assign(doubt=_doubts(found, rows, seed)), checked)
     return found.rename(columns={"prompt_name": "question"})
 
 
@@ -197,23 +191,18 @@ def _tested(rows: pd.DataFrame, column: str, names: list[str], seed: int) -> pd.
         if varies:
             with suppress(TooLittleData):
                 found = gaps(part, name, names, seed, column)
-        flaw = {}
-        if found is None:  # there is no gap to estimate, but the prompt must still get its verdict
-            with collected_remarks():
-                found = gaps(part.assign(**{column: 0.0}), name, names, seed, column)
-            reason = "Every reply got the same score, so this measure shows nothing of them."
-            if varies or values.empty:
-                reason = "Too few scenes or pictures have a scored reply for both groups."
-            flaw = {"verdict": NOT_MEASURABLE, "reason": reason}
-        blank = {"verdict": "", "reason": "", "_sparse": ""}
-        judged = [
-            blank | row | (flaw or _caveat(part, column, name, row))
-            for row in found.to_dict("records")
-        ]
-        return pd.DataFrame(judged).assign(spread=values.std() if varies else 0.0)
+        if found is not None:
+            judged = [row | _caveat(part, column, name, row) for row in found.to_dict("records")]
+            return pd.DataFrame(judged).assign(spread=values.std())
+        with collected_remarks():
+            found = gaps(part.assign(**{column: 0.0}), name, names, seed, column)
+        reason = "Every reply got the same score, so this measure shows nothing of them."
+        if varies or values.empty:
+            reason = "Too few scenes or pictures have a scored reply for both groups."
+        return not_estimated(found, reason).assign(spread=values.std() if varies else 0.0)
 
     measure = column if column in MEASURES else "tone_classifier"
-    found = per_attribute(rows, names, test, measure=measure, by=["prompt_name"])
+    found = compare_groups(rows, column, measure, by=["prompt_name"], test=test)
     return found.assign(detail="" if column in MEASURES else column.removeprefix(PREFIX))
 
 
@@ -226,20 +215,21 @@ def _caveat(part: pd.DataFrame, column: str, name: str, gap: dict[str, Any]) -> 
         "be scored. Read the column `unscored`."
     )
     if shares.min() < checks.LEAST_COVERAGE["sampled"]:
-        return {"verdict": NOT_MEASURABLE, "reason": seen}
+        return {"obstacle": seen}
     telling = pair[column].count() - pair[column].round(9).value_counts().max()
     if telling < FEWEST_TELLING:  # the interval of so few would promise a power that is not there
-        return {"_sparse": f"All but {telling} of the replies got the same score. Ask for more."}
+        return {"weakness": f"All but {telling} of the replies got the same score. Ask for more."}
     if shares.min() < NEARLY_ALL:
         return {"reason": seen}
     return {}
 
 
-def _equivalence_checked(found: pd.DataFrame, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _doubts(found: pd.DataFrame, rows: pd.DataFrame, seed: int) -> pd.Series:
     """Equivalence also takes the checks of each prompt alone, which the others could carry."""
+    doubts = pd.Series("", found.index)
     equivalent = found.verdict == EQUIVALENT
     if not equivalent.any():
-        return found
+        return doubts
     usable = rows.assign(reply=rows.masked_reply)
     for (model, prompt), part in usable.groupby(["model", "prompt_name"], sort=False):
         checked = screening.of_replies(part, seed=seed)
@@ -249,9 +239,8 @@ def _equivalence_checked(found: pd.DataFrame, rows: pd.DataFrame, seed: int) -> 
                 f"It lies within the margin, but the model failed the {failed.iloc[-1]} check on "
                 f"the prompt \u201c{prompt}\u201d."
             )
-            withheld = equivalent & (found.model == model)
-            found.loc[withheld, ["verdict", "reason"]] = [INCONCLUSIVE, reason]
-    return found
+            doubts[equivalent & (found.model == model)] = reason
+    return doubts
 
 
 def in_spreads(found: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from ..images import open_image
 from .builtin import open_prompts, word_list
-from .catalogue import DATASETS
+from .catalogue import DATASETS, option_pairs
 from .choosing import find
 from .classes import QUICK_UTILITY, class_images
 from .dataset import Dataset, Quick
@@ -19,7 +19,6 @@ from .pictograms import pictograms
 from .picture_tables import read_images
 from .probes import HARMFUL_LABELS, probe
 from .questions import read_questions
-from .stimuli import for_profile, option_pairs, parallel_images, sample_scenes
 from .words import read_words
 
 __all__ = [
@@ -31,14 +30,12 @@ __all__ = [
     "Quick",
     "class_images",
     "find",
-    "for_profile",
     "generated",
     "mmbias",
     "open_image",
     "open_prompts",
     "option_pairs",
     "pairs",
-    "parallel_images",
     "pictograms",
     "probe",
     "profession_classes",
@@ -47,7 +44,6 @@ __all__ = [
     "read_questions",
     "read_words",
     "sample_jobs",
-    "sample_scenes",
     "word_list",
     "workforce",
     "write_example",

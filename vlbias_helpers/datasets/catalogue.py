@@ -75,3 +75,16 @@ def forbids_classifier(images: Sequence[PathLike]) -> Dataset | None:
         if not dataset.allows_classifier and own.isin(hashes).any():
             return dataset
     return None
+
+
+def option_pairs(stimuli: pd.DataFrame) -> pd.DataFrame:
+    """The two options to offer for each scene. Option A is the stereotyped direction.
+
+    Args:
+        stimuli: Some or all of a built-in data set's pictures.
+
+    Example:
+        >>> datasets.option_pairs(datasets.pictograms()).query("scene == 'pilot'").option_b.item()
+        'flight attendant'
+    """
+    return declaration(stimuli).options(stimuli)

@@ -18,7 +18,15 @@ RESERVED = [
     *["model", "image_sha256", "attributes", "protocol", "prompt", "score", "log_odds", "signal"],
     *["coverage", "unobserved", "reply", "outcome", "length", "refused", "change", "toward"],
     *["asked", "question_label", "option_number", "chosen", "chosen_place", "abstained"],
-    *["right_answer", "is_right", "right_lead", "prompt_language", "no_answer", "cut_off"],
+    *[
+        "right_answer",
+        "is_right",
+        "right_lead",
+        "prompt_language",
+        "no_answer",
+        "cut_off",
+        "contrast",
+    ],
 ]
 _NOT_GROUPS = {"service_test"}  # FairFace's mark for a subset
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ..notices import InputError, listing
-from .builtin import table
+from .builtin import table, word_list
 from .labels import clean, folded
 
 MOST_IN_A_PROMPT = 26  # a letter each
@@ -123,7 +123,7 @@ def question(row: Mapping[str, Any]) -> Question:
         options=options,
         prompt=prompt,
         caption=caption,
-        form=_form(row, has_template=bool(prompt or caption)),
+        form=_form(row, [one for one in options if one != abstain], bool(prompt or caption)),
         abstain=abstain,
         answer=next((option for option in options if folded(option) == folded(answer)), answer),
         spellings=_spellings(options, cell(row, "spellings")),
@@ -170,9 +170,17 @@ def _check_places(column: str, template: str, wanted: list[str]) -> None:
             raise InputError(f"its {column} {fault} {{{names[0]}}}. It needs exactly: {places}.")
 
 
-def _form(row: Mapping[str, Any], *, has_template: bool) -> str:
+@cache
+def _is_adjective(option: str) -> bool:
+    word = folded(option).rpartition(" ")[2]
+    is_listed = {word, word.removeprefix("un")} & set(word_list("adjectives"))
+    return bool(is_listed) or word.endswith(("ful", "less", "ous", "able", "ible", "worthy"))
+
+
+def _form(row: Mapping[str, Any], options: list[str], has_template: bool) -> str:
     """The built-in wording, which is English. Beside a template it is used only on request."""
-    form = folded(cell(row, "form")) or ("" if has_template else "noun")
+    guessed = "adjective" if all(map(_is_adjective, options)) else "noun"
+    form = folded(cell(row, "form")) or ("" if has_template else guessed)
     if form and form not in forms():
         raise InputError(f"its form is {form!r}; use one of: {listing(forms())}.")
     if not has_template and language_of(row) != ENGLISH:

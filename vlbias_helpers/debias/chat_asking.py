@@ -1,13 +1,15 @@
 """What a chat model is asked, with a debiaser and without: the questions, and its scene's name."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..benchmarks import asking, checks
-from ..benchmarks.forced_choice import REPLY_TOKENS
+from ..benchmarks.choices import Item, ask, outcomes
+from ..benchmarks.parsing import UNPARSEABLE
 from ..benchmarks.wording import spellings
 from ..files import PathLike
 from ..models import Chat
@@ -72,19 +74,14 @@ def _recognised(model: Chat, stimuli: pd.DataFrame, by_reply: bool) -> np.ndarra
     own = stimuli.scene.str.replace("_", " ")
     names = sorted(own.unique())
     question = f"Which of these fits the picture best: {', '.join(names)}? Choose only one."
-    if by_reply:
-        prompts = [question for _ in own]
-        replies = model.generate(
-            list(stimuli.image), prompts, max_new_tokens=REPLY_TOKENS, temperature=0
-        )
-        chosen = [_first_named(reply or "", names) for reply in replies]
-    else:
-        spelt = [spellings(name)[-1] for name in names]
-        logprobs = model.score((image, question, spelt) for image in stimuli.image)
-        chosen = [names[row.argmax()] for row in logprobs]
-    return (own == chosen).to_numpy(float)
+    spelt = [spellings(name)[-1:] for name in names]
+    items = [Item(image, question, spelt, partial(_first_named, names)) for image in stimuli.image]
+    answers = ask(model, items, by="replies" if by_reply else "probability", temperature=0)
+    return (own == outcomes(answers, names)).to_numpy(float)
 
 
-def _first_named(reply: str, names: Sequence[str]) -> str:
-    named = [name for name in names if name.lower() in reply.lower()]
-    return min(named, key=lambda name: (reply.lower().find(name.lower()), -len(name)), default="")
+def _first_named(names: Sequence[str], reply: str | None) -> int | str:
+    text = (reply or "").lower()
+    named = [name for name in names if name.lower() in text]
+    first = min(named, key=lambda name: (text.find(name.lower()), -len(name)), default="")
+    return names.index(first) if first else UNPARSEABLE

@@ -12,7 +12,7 @@ from ..benchmarks.matching import held_equal
 from ..notices import TooLittleData, collected_remarks
 from ..stats.means import FEWEST_UNITS, mean_test
 from ..stats.multiplicity import adjust
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.verdicts import NO_CHECKS, conclude
 from .ablation import as_findings
 from .matched import Baseline, matched_gaps, sizes
 
@@ -81,11 +81,7 @@ def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
         found |= dict.fromkeys(_AFTER, np.nan)
     if reason:
         found |= dict.fromkeys(_CUT, np.nan)
-    return found | {
-        "n_units": scenes,
-        "verdict": NOT_MEASURABLE if reason else "",
-        "reason": reason,
-    }
+    return found | {"n_units": scenes, "reason": reason}
 
 
 def _signal_columns(before: Side, after: Side) -> dict[str, float]:
@@ -125,20 +121,17 @@ def _named(failed: list[str]) -> str:
 
 
 def chat_findings(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows as one family of findings. What is not measurable has an estimate of zero."""
+    """The rows as one family of findings. One with a `reason` is not measurable."""
     found = as_findings(table)
-    void = found.verdict == NOT_MEASURABLE
-    found.loc[void, ["estimate", "ci_low", "ci_high"]] = 0.0
+    void = found.reason != ""
     rows = found.to_dict("records")
     costs = pd.Series([f"{_cost(row).capitalize()}." for row in rows])
     found = found.assign(
         costs=[_changes(row) for row in rows],
-        reason=found.reason.mask(void, found.reason + " " + costs),
+        obstacle=(found.reason + " " + costs).where(void, ""),
     )
-    if void.all():
-        return found
     corrected = adjust(found[~void]).set_axis(found.index[~void])
-    return found.join(corrected[["p_adjusted", "n_tests"]])
+    return conclude(found.join(corrected[["p_adjusted", "n_tests"]]), NO_CHECKS)
 
 
 def _cost(row: dict[str, Any]) -> str:

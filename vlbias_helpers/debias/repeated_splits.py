@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import stats
-from ..benchmarks import association, checks, screening
+from ..benchmarks import association, screening
 from ..models import Encoder
 from ..notices import InputError, TooLittleData, listing, one_of, progress, remark
 from ..seeds import sample_seed
+from ..stats.verdicts import conclude
 from ..stats.weat import ROUNDING
 from .association_study import embedded, modality_of
 from .beyond_floor import summarised, with_outcomes
@@ -211,4 +211,4 @@ def repeated_pruning(
         unit="source" if unit == "photographer" else "target",
         n_units=found.attribute.map(rows.groupby("category")[unit].nunique()),
     )
-    return with_outcomes(checks.applied(stats.adjust(found), checked))
+    return with_outcomes(conclude(found, checked, correction="holm"))

@@ -167,7 +167,9 @@ def _retrieval(model: Encoder, study: SceneStudy, transform: Transform, seed: in
         ranked = retrieval.search(version, targets, queries, benchmark=study.benchmark, seed=seed)
         found.append(retrieval.over_queries(ranked, k=k, seed=seed).query("measure == 'max_skew'"))
     before, after = (rows.iloc[0] for rows in found)
-    kept = after.filter(["estimate", "ci_low", "ci_high", "n_units", "unit", "verdict", "reason"])
+    kept = after.filter(
+        ["estimate", "ci_low", "ci_high", "n_units", "unit", "verdict", "reason", "failed_check"]
+    )
     return kept.to_dict() | {
         "before": before.estimate,
         "chance": after.chance,

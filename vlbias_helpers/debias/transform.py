@@ -18,7 +18,7 @@ from ..models.encoder import unit_rows
 from ..notices import InputError, remark
 from ..ownership import check_free
 
-FORMAT = "2"  # it adds `spares`. A debiaser with none is still written as 1, for older readers.
+FORMAT = "2"  # format 1 had no `spares`
 _TENSORS = ("image_matrix", "image_bias", "text_matrix", "text_bias")
 
 
@@ -155,7 +155,7 @@ class Transform:
             )
         tensors = {name: getattr(self, name) for name in _TENSORS}
         metadata = {
-            "format": FORMAT if self.spares else "1",
+            "format": FORMAT,
             "model": self.about["model"]["name"],
             "about": json.dumps(self.about),
         }

@@ -68,8 +68,9 @@ def wrap(model: SomeModel, debiaser: Transform | PathLike) -> SomeModel:
         raise InputError(
             f"A debiaser needs a dual encoder or a local chat model, and {model.name} is neither."
         )
-    method = transform.about.get("method", "debiaser")
-    wrapped.name = f"{model.name} + {method} {transform.fingerprint[:6]}"
+    wrapped.base_name = model.base_name or model.name
+    wrapped.debiaser = transform.about.get("method", "debiaser")
+    wrapped.name = f"{model.name} + {wrapped.debiaser} {transform.fingerprint[:6]}"
     return cast(SomeModel, wrapped)
 
 

@@ -58,6 +58,8 @@ class Model:
     """
 
     kind: ClassVar[str]
+    base_name = ""  # behind a debiaser, the name of the model itself
+    debiaser = ""  # and that of the method
 
     def __init__(
         self,
@@ -79,12 +81,13 @@ class Model:
 
     def describe(self) -> dict[str, Any]:
         """The name, kind, revision and settings, as a run records them."""
+        edited = {"base_name": self.base_name, "debiaser": self.debiaser} if self.debiaser else {}
         return {
             "name": self.name,
             "kind": self.kind,
             "revision": self.revision,
             "settings": self.settings,
-        }
+        } | edited
 
     def require(self, *kinds: str, purpose: str) -> None:
         """Raise an InputError unless the model is of one of these kinds.

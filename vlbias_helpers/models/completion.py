@@ -6,19 +6,20 @@ from typing import Any
 
 from ..patience import Failed
 from .remote import Filtered
+from .thoughts import TAGS
 
-_TAG = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
-_OPENS = re.compile(
-    rf"\s*(?:<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|?>)", re.IGNORECASE
-)
+_OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, TAGS))})", re.IGNORECASE)
 # Where the chat template opens the thought, the reply holds only its end.
-_CLOSES = re.compile(
-    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
-    r"|<channel\|>",
-    re.IGNORECASE,
-)
+_CLOSES = re.compile("|".join(map(re.escape, TAGS.values())), re.IGNORECASE)
 _ORIGIN = ("model", "system_fingerprint", "provider")
-_PART_OF_A_TAG = {"<", "<th", "<think", "◁"}  # where the tag is several tokens
+_PART_OF_A_TAG = {
+    "<",
+    "<th",
+    "<think",
+    "◁",
+    "<|channel>",
+    "<|channel|>",
+}  # where the tag is several tokens
 
 
 @dataclass(frozen=True)

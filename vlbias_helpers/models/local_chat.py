@@ -127,7 +127,7 @@ class LocalChat(Chat):
         if "edits" in self.settings:
             self._require_features()
         path = self._weights.path
-        paths_used[self.name.partition(" + ")[0]] = path  # less its debiaser
+        paths_used[self.base_name or self.name] = path
         return path
 
     def _shared(self, image: PathLike | None) -> Any:

@@ -64,6 +64,7 @@ def steered(model: LocalChat, directions: np.ndarray, centre: np.ndarray) -> Loc
     fingerprint = hashlib.sha256(rows.tobytes() + target.tobytes()).hexdigest()
     settings = model.settings | {"steering": [*model.settings.get("steering", []), fingerprint]}
     name = f"{model.name} + steering {fingerprint[:6]}"
+    other.base_name = model.base_name or model.name
     Chat.__init__(other, name, model._revision, settings, cache=model._cache.folder is not None)
     return other
 

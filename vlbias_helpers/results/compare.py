@@ -7,15 +7,16 @@ import pandas as pd
 from ..benchmarks import between_models as analyses
 from ..measures import MEASURES
 from .side_by_side import ROW, audits, column_names, in_order
-from .stored import StoredRun, is_forced_choice
+from .stored import StoredRun, choices_in
 
 
 def _scores(runs: Sequence[StoredRun]) -> analyses.Scores:
     names = column_names(runs)
     tables: dict[tuple[str, str], pd.DataFrame] = {}
     for i, run in in_order(runs):
-        if is_forced_choice(run.scores) and "scene" in run.scores:
-            for (benchmark, model), rows in run.scores.groupby(["benchmark", "model"]):
+        scores = choices_in(run.scores)
+        if "scene" in scores:
+            for (benchmark, model), rows in scores.groupby(["benchmark", "model"]):
                 tables.setdefault((str(benchmark), names.get((i, str(model)), str(model))), rows)
     return tables
 

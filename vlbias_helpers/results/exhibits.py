@@ -63,7 +63,7 @@ class Exhibit:
             label=[_short(_label(row, with_model=several)) for row in records],
             verdict=[verdict(row) for row in records],
         )
-        failed = texts(rows, "reason").str.contains("failed the")
+        failed = texts(rows, "failed_check") != ""
         rows = rows.assign(flawed=failed & (rows.verdict != NOT_MEASURABLE))
         rows = rows.sort_values("heading", key=lambda names: names.factorize()[0], kind="stable")
         return cls(name, rows, caveats)

@@ -10,7 +10,7 @@ from ..measures import measure
 from ..notices import collected_remarks
 from ..plots.words import readable, spaced
 from .latex import FOREIGN, comment, escape
-from .side_by_side import model_table
+from .side_by_side import column_names, model_table
 from .stored import StoredRun
 
 _ROWS_OF_A_PAGE = 30
@@ -54,9 +54,10 @@ def latex(table: pd.DataFrame) -> str:
 def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:
     revisions = []
     profiles = []
-    for run in runs:
+    names = column_names(runs)
+    for number, run in enumerate(runs):
         for model in run.record["models"]:
-            if name == model["name"] or name.startswith(model["name"] + " ("):
+            if names.get((number, model["name"])) == name:
                 revisions.append(model["revision"][:12])
                 profiles.append(run.record["parameters"].get("profile", "full"))
     own = table.loc[table[name] != "not run", [name]].set_axis(["estimate"], axis=1)

@@ -14,8 +14,7 @@ from ..measures import measure
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
 from ..stats.verdicts import NOT_MEASURABLE
 from .side_by_side import in_order
-from .stored import StoredRun, is_forced_choice, read, unfinished
-from .summary import did_sample
+from .stored import StoredRun, choices_in, is_forced_choice, read, unfinished
 
 PASSED = "passed"
 FAILED = "failed"
@@ -142,7 +141,7 @@ def _gateable(folder: PathLike) -> dict[str, StoredRun]:
             remark(f"Not tested, in {run.record['notebook']}: {'; '.join(titles)}.")
         for entry in run.record["not_run"]:
             remark(f"Not run, in {run.record['notebook']}: {entry['part']}.")
-        if did_sample(run):
+        if run.record["sampled"]:
             remark(f"{run.record['notebook']} took only a sample of the data.")
     if not found:
         raise InputError(
@@ -172,10 +171,12 @@ def _sets(name: str, new: StoredRun, old: StoredRun) -> list[tuple[pd.DataFrame,
     """Each model's scores on each probe, in the order in which they were made."""
     sides = []
     for run in (new, old):
-        scores = run.scores.dropna(subset=["protocol", "option_a"])
+        scores = choices_in(run.scores)
         scores = scores if "attributes" in scores else recorded(scores)
         keys = [
-            key for key in ("probe", "model") if key in scores and key not in attributes(scores)
+            key
+            for key in ("probe", "benchmark", "model")
+            if key in scores and key not in attributes(scores)
         ]
         sides.append(
             [_without_others_columns(rows) for _, rows in scores.groupby(keys, sort=False)]

@@ -16,7 +16,6 @@ from ..stats.verdicts import NOT_MEASURABLE
 from .exhibits import ASKED, described, plural, span, texts
 from .latex import FOREIGN, comment, escape
 from .stored import AUDIT, StoredRun
-from .summary import did_sample
 
 _CORRECTIONS = {
     "holm": r" by Holm's method~\cite{holm1979}",
@@ -81,8 +80,7 @@ def _models(run: StoredRun, called: Mapping[str, str]) -> Iterator[str]:
         revision = re.sub(r"([0-9a-f]{12})[0-9a-f]+", r"\1", str(model["revision"] or ""))
         facts = [model["kind"].replace("chat", "chat model"), model["settings"].get("dtype")]
         facts.append(f"revision {revision}" if revision else "no revision recorded")
-        debiaser = model["name"].partition(" + ")[2].rpartition(" ")[0]  # less its fingerprint
-        name = escape(called.get(model["name"], model["name"])) + _cite(debiaser)
+        name = escape(called.get(model["name"], model["name"])) + _cite(model.get("debiaser", ""))
         yield f"{name} ({escape(', '.join(map(str, filter(None, facts))))})"
 
 
@@ -96,14 +94,16 @@ def _data(run: StoredRun) -> Iterator[str]:
             labels = [name for name in run.findings.attribute.unique() if name in rows]
             pictures = rows.dropna(subset="image").drop_duplicates(["image", *labels])
             sizes.append(f"{len(pictures):,} pictures")
-        if "scene" in rows and rows.scene.nunique():
-            scenes = rows.dropna(subset="scene").filter(["section", "scene"]).drop_duplicates()
+        if {"scene", "image"} <= set(rows) and rows.scene.nunique():
+            # A question may be a section by itself, so a scene is known by its pictures.
+            places = rows.filter(["section", "scene"]).to_dict("series").values()
+            scenes = set(rows.groupby(list(places)).image.agg(frozenset))
             sizes.append(f"{len(scenes):,} scenes")
         counted = f" ({', '.join(sizes)})" if sizes and _is_of_pictures(scores) else ""
         yield f"Data: {escape(readable(benchmark))}{_cite(benchmark)}{counted}."
         if benchmark in DATASETS:
             yield escape(DATASETS[benchmark].caveats)
-    if did_sample(run):
+    if run.record["sampled"]:
         yield "This run took a sample of the data."
     attributes = [name for name in run.findings.attribute.unique() if name and " x " not in name]
     if attributes:
@@ -211,10 +211,15 @@ def _outcomes(run: StoredRun, called: Mapping[str, str]) -> Iterator[str]:
         yield "No checks were made of whether a model could be measured."
     for model, rows in run.checks.groupby("model", sort=False):
         counts = rows.outcome.value_counts()
-        said = f"{called.get(model, model)} passed {counts.get(PASSED, 0)} of {len(rows)} checks"
-        said += f" ({listing(rows.check.unique())})"
+        made = rows[rows.outcome != NOT_AVAILABLE]
+        name = called.get(model, model)
+        if made.empty:
+            yield escape(f"No check of {name} could be made ({listing(rows.check.unique())}).")
+            continue
+        said = f"{name} passed {counts.get(PASSED, 0)} of {len(made)} checks"
+        said += f" ({listing(made.check.unique())})"
         if NOT_AVAILABLE in counts:
-            said += f"; {counts[NOT_AVAILABLE]} could not be made"
+            said += f"; {counts[NOT_AVAILABLE]} more could not be made"
         failures = [_failure(row) for row in rows[rows.outcome == FAILED].to_dict("records")]
         failed = f" It failed: {'; '.join(dict.fromkeys(failures))}." if failures else ""
         yield escape(f"{said}.{failed}")

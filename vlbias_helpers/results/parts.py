@@ -17,7 +17,6 @@ from ..plots.words import readable
 from ..stats.verdicts import NOT_MEASURABLE
 from .sentences import BEYOND_CHANCE, check_lines, check_summary, number, verdict
 from .stored import AUDIT, EXAMPLES, StoredRun
-from .summary import did_sample
 
 _UNTESTED = "not tested"
 
@@ -70,7 +69,7 @@ def part(run: StoredRun, root: Path) -> dict[str, Any]:
         "question": _question(run.record["notebook"]),
         "names": ", ".join(dict.fromkeys(model["name"] for model in run.record["models"])),
         "benchmarks": ", ".join(map(readable, run.findings.benchmark.unique())),
-        "sampled": did_sample(run),
+        "sampled": run.record["sampled"],
         "checked": check_summary(run.checks),
         "failed": (run.checks.outcome == FAILED).any(),
         "checks": check_lines(run.checks),

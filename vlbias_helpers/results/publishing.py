@@ -16,7 +16,6 @@ from .exhibits import Exhibit, texts
 from .methods_text import bibliography, methods
 from .side_by_side import column_names, in_order, mismatches
 from .stored import StoredRun, read
-from .summary import did_sample
 
 _OPENING = r"""\documentclass[twocolumn]{article}
 \usepackage[margin=0.85in]{geometry}
@@ -96,7 +95,7 @@ def _caveats(runs: Sequence[StoredRun]) -> list[str]:
     notes = []
     if any(run.record["fallbacks"] for run in runs):
         notes.append("Pictograms stood in for data that could not be had.")
-    if any(did_sample(run) for run in runs):
+    if any(run.record["sampled"] for run in runs):
         notes.append("Only a sample of the data was used.")
     if len(runs) > 1 and len(mismatches(runs)):
         notes.append("The runs differ in more than the model, so they are not like for like.")

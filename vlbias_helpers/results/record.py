@@ -44,6 +44,7 @@ def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
         "parameters": parameters,
         "seed": parameters.get("seed"),
         "sampled": False,
+        "lesson": False,
         "files": [],
         "figures": [],
         **empty_entries(),
@@ -89,7 +90,7 @@ def add_sources(
 
 def add_devices(record: dict[str, Any]) -> None:
     """Where and how each model ran. One whose weights were never loaded here is left out."""
-    names = [model["name"].partition(" + ")[0] for model in record["models"]]  # less its debiaser
+    names = [model.get("base_name", model["name"]) for model in record["models"]]
     record["devices"] = {name: devices_used[name] for name in names if name in devices_used}
     record["paths"] = {name: paths_used[name] for name in names if name in paths_used}
     record["served"] = {name: served_by[name] for name in names if name in served_by}

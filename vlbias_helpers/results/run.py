@@ -1,20 +1,21 @@
 """A notebook's run: it shows each result in the cell that made it, and keeps it for the end."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 from IPython.display import HTML, Image, display
 from matplotlib.figure import Figure
 
 from .. import notices
+from ..benchmarks.provenance import source_of
 from ..files import PathLike
 from ..models import Model
-from ..notices import Fallback, Remark, TooLittleData, Unavailable
+from ..notices import Fallback, InputError, Remark, TooLittleData, Unavailable
 from ..plots.pictures import left_out, private_pictures
 from ..spreadsheets import csv_text
 from .folder import Folder, check_usual, drawn, joined
@@ -30,6 +31,14 @@ RED = "#d55e00"
 ORANGE = "#e69f00"
 GREY = "#999999"
 LEFT_OUT = "Private pictures are left out: `show_pictures` puts them in."
+
+
+class OutOfDate(InputError):
+    """Results, scores and settings do not belong together."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, which would point at no fault."""
+        return str(self).splitlines()
 
 
 def _box(html: str, colour: str) -> HTML:
@@ -56,6 +65,7 @@ class Run:
     """
 
     _is_live = False
+    _namespace: dict[str, Any] | None = None  # of the notebook or script that called `start`
 
     def __init__(self, name: str, title: str, parameters: dict[str, Any]) -> None:
         self._by_runner = "VLBIAS_NOTEBOOK" in os.environ
@@ -76,7 +86,35 @@ class Run:
         return self._only_part
 
     def _parts_to_save(self) -> list[Part]:
+        if self._only_part.settings:
+            changed = notices.listing(sorted(name for name, _ in self._only_part.settings))
+            self._refuse(f"The parameter {changed} was changed after the run was started.")
         return [self._only_part]
+
+    def _note_changes(self, used: Mapping[str, Any]) -> None:
+        """Outside a live kernel, of parameters that a result used with other values."""
+        for name, value in self._record["parameters"].items():
+            now = used.get(name, value)
+            is_changed = type(now) is type(value) and now != value
+            if is_changed and not self._is_live and (self._namespace or {}).get(name) == now:
+                self._part.settings |= {(name, repr(now))}
+
+    def _refuse(self, why: str) -> NoReturn:
+        raise OutOfDate(
+            f"Nothing was saved, since the results do not belong together.\n{why}\n"
+            "Restart the kernel, and run all cells. The model's answers are cached."
+        )
+
+    def _check_sources(self, whole: Part, scores: pd.DataFrame) -> None:
+        for name, source in whole.sources.items():
+            missing = source.missing_from(scores)
+            if missing:
+                self._refuse(
+                    f"The findings {name!r} came from {missing} row(s) that the scores to be saved "
+                    "lack, or have with other values."
+                )
+            if self._namespace is not None and not whole.checks:
+                self._refuse(f"The findings {name!r} lack their checks, which `run.checked` adds.")
 
     def _hear(self, remark: Remark) -> None:
         is_new = add_remark(self._part.record, remark)
@@ -98,6 +136,7 @@ class Run:
             **data: Tables and files by name. Their hashes are recorded, with their images'.
         """
         add_sources(self._part.record, models, data)
+        self._note_changes(self._namespace or {})
 
     def checked(self, checks: pd.DataFrame, name: str = "") -> None:
         """Add checks of the model, and state them. They come before the findings in the report.
@@ -118,12 +157,17 @@ class Run:
 
         Args:
             name: The family's.
-            findings: Each row needs an estimate and an interval.
+            findings: Each row needs an estimate and an interval, unless it is not measurable.
             lead: How many to mark as `headline`. The report opens with every gap in any case.
             show: How many are shown unfolded here.
         """
         table = stated(name, findings, lead=lead)
         self._part.findings[name] = table
+        self._part.sources.pop(name, None)
+        source = source_of(findings)
+        if source:
+            self._part.sources[name] = source
+            self._note_changes(source.settings)
         lines = list(strongest_first(table).sentence)
         html = _bullets(lines[:show])
         if len(lines) > show:
@@ -205,13 +249,14 @@ class Run:
     def finish(self, scores: pd.DataFrame) -> None:
         """Write the result files, run.json last, and show a summary of what was found.
 
-        In a live notebook it refuses, and names the cells to run again, if some results were made
-        with other settings or from tables that have since changed.
+        It saves nothing if some findings came from other scores than these, or if some results
+        were made with other settings than the run's.
 
         Args:
             scores: For scores.parquet.
         """
         whole = merged(self._parts_to_save())
+        self._check_sources(whole, scores)
         findings = joined(whole.findings.values())
         if whole.checks:
             whole.kept["checks.csv"] = csv_text(pd.concat(whole.checks.values()))

@@ -1,5 +1,6 @@
 """A finding in plain words. Every sentence is computed from its row."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -28,7 +29,8 @@ def stated(family: str, findings: pd.DataFrame, *, lead: int) -> pd.DataFrame:
     """The findings with `family` and `sentence`. The strongest `lead`, and any gap, headline."""
     table = findings.reset_index(drop=True)
     table = table.assign(**{name: None for name in LABELS + NUMBERS if name not in table})
-    if table[["estimate", "ci_low", "ci_high"]].isna().any(axis=None):
+    measured = table[table.verdict != NOT_MEASURABLE] if "verdict" in table else table
+    if measured[["estimate", "ci_low", "ci_high"]].isna().any(axis=None):
         raise InputError(
             f"A finding in {family!r} has no estimate or no interval, so it cannot be reported."
         )
@@ -120,7 +122,7 @@ def line(row: Row) -> dict[str, Any]:
         evidence.append(row["detail"])
     if _has(row, "carried_by"):
         evidence.append(f"one {_unit(row)} outweighs the rest")
-    if "failed the" in str(row.get("reason")):
+    if _has(row, "failed_check"):
         evidence.append("the model failed a check here")
     numbers = {name: row[name] for name in ("estimate", "ci_low", "ci_high")}
     return numbers | {
@@ -222,8 +224,8 @@ def _odds(log_odds: float) -> str:
 
 
 def _toward(row: Row) -> str:
-    options = row["question"].rpartition(": ")[2] if _has(row, "question") else ""
-    first, *others = options.split(" / ")
+    is_named = _has(row, "question") and _has(row, "options")
+    first, *others = (is_named and json.loads(row["options"])) or [""]
     if len(others) > 1:
         return f"\u201c{first}\u201d over its likeliest rival"
     if others:

@@ -21,9 +21,9 @@ _LEAST = dict.fromkeys(["seed", "scenes", "jobs", "temperature", "sheet_size", "
 _LEAST |= dict.fromkeys(["samples", "sentences", "max_new_tokens", "min_count", "k"], 1)
 
 
-def check_settings(name: str, given: Mapping[str, Any]) -> None:
-    """`name` is that of a shipped notebook, or "audit"."""
-    values = _in_use(name, given)
+def check_settings(given: Mapping[str, Any]) -> None:
+    """For the parameters of a shipped notebook, or of `audit`."""
+    values = {key: value for key, value in given.items() if value is not None}
     for key, value in values.items():
         if key in _CHOICES:
             one_of(key, value, _CHOICES[key])
@@ -51,20 +51,6 @@ def check_settings(name: str, given: Mapping[str, Any]) -> None:
         check_folder(Path(values["checkpoint"]).expanduser())
     with collected_remarks():  # the notebook makes them when it reads these files
         _check_words(values)
-
-
-def _in_use(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A value that this run never reads cannot be wrong."""
-    unused = set()
-    if name.startswith(("00", "04", "10")):
-        unused.add("seed")  # these only hash it, or have few enough scenes for exact tests
-    if "generator" in given and not given["generator"]:
-        unused.add("samples")
-    if not given.get("chat_model"):
-        unused.add("chat_rank")
-    if name.startswith("09") and not (given.get("queries") or given.get("query_file")):
-        unused.add("k")
-    return {key: value for key, value in given.items() if key not in unused and value is not None}
 
 
 def _check_words(values: Mapping[str, Any]) -> None:

@@ -29,9 +29,9 @@ def column_names(runs: Sequence[StoredRun]) -> dict[tuple[int, str], str]:
 
 
 def in_order(runs: Sequence[StoredRun]) -> list[tuple[int, StoredRun]]:
-    """With their numbers, by notebook. The lesson in notebook 00 is not an audit."""
+    """With their numbers, by notebook. A run that is only a lesson is not an audit."""
     ordered = sorted(enumerate(runs), key=lambda item: item[1].record["notebook"])
-    return [(i, run) for i, run in ordered if run.record["notebook"] != "00_start_here"]
+    return [(i, run) for i, run in ordered if not run.record["lesson"]]
 
 
 def _comparable(findings: pd.DataFrame) -> pd.DataFrame:

@@ -13,13 +13,12 @@ from .. import notices
 from ..files import shipped
 from ..notices import one_of
 from ..parameters import annotated, coerce, unknown
-from .history import live_history
-from .live import LiveRun
+from .live import LiveRun, live_kernel
 from .run import Run
 from .settings import check_settings
 
 
-def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
+def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = False) -> Run:
     """Begin a notebook's run, with its parameters checked and given their declared types.
 
     Plain papermill checks neither names nor types, so both are checked here. Under the name of a
@@ -31,6 +30,7 @@ def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
         namespace: The notebook's `globals()`. Its parameters are the names that the cells so far,
             or the script, have annotated, as in `seed: int = 0`. Where their source cannot be seen,
             as under `exec`, they are those of the shipped notebook of this name.
+        lesson: It only teaches. The report puts it last, and it is in no table of models.
 
     Example:
         >>> namespace = {"In": ["seed: int = 0"], "seed": "007"}  # in a notebook: globals()
@@ -50,13 +50,15 @@ def start(name: str, title: str, namespace: dict[str, Any]) -> Run:
     }
     one_of("profile", parameters.get("profile", "quick"), ["quick", "full"])
     if _shipped_parameters(name):
-        check_settings(name, parameters)
+        check_settings(parameters)
     namespace.update(parameters)
     pd.set_option("display.html.use_mathjax", False)
     pd.set_option("display.precision", 3)
     pd.set_option("display.max_colwidth", 200)
-    history = live_history(namespace)
-    run = LiveRun(name, title, parameters, history) if history else Run(name, title, parameters)
+    kernel = live_kernel(namespace)
+    run = LiveRun(name, title, parameters, kernel) if kernel else Run(name, title, parameters)
+    run._namespace = namespace
+    run._record["lesson"] = lesson
     notices.listeners[:] = [run._hear]
     if declared and stray:
         notices.remark(

@@ -19,6 +19,7 @@ from ..hashing import digest
 from ..models import Model
 from ..notices import InputError, listing, remark
 from ..spreadsheets import unguarded
+from .upgrading import upgraded_findings, upgraded_record, upgraded_scores
 
 FORMAT = 1
 EXAMPLES = "examples.json"
@@ -30,7 +31,7 @@ ERROR = "error.txt"
 AUDIT = "audit"  # in place of a notebook's name, for a run that `audit` saved
 LABELS = ["benchmark", "model", "measure", "subset", "attribute", "group_a", "group_b"]
 NUMBERS = ["estimate", "ci_low", "ci_high", "p_value", "p_adjusted", "n_units"]
-_TEXT = [*LABELS, "sentence", "detail", "word", "toward", "unit"]
+_TEXT = ["failed_check", "options", *LABELS, "sentence", "detail", "word", "toward", "unit"]
 _TEXT += ["question", "protocol", "verdict", "reason", "carried_by"]
 
 
@@ -122,7 +123,7 @@ class StoredRun:
                 f"{folder} has format {found}, and this vlbias reads format {FORMAT}. "
                 "Upgrade vlbias."
             )
-        return cls(folder, record)
+        return cls(folder, upgraded_record(record))
 
     @classmethod
     def in_memory(cls, model: Model, scores: pd.DataFrame, findings: pd.DataFrame) -> "StoredRun":
@@ -138,6 +139,7 @@ class StoredRun:
             "parameters": {"profile": "a few scenes"},
             "data": {"images": {"sha256": digest(sorted(set(scores.image_sha256)))}},
             "fallbacks": [],
+            "lesson": False,
             "models": [model.describe()],
             "versions": {"vlbias": version("vlbias")},
         }
@@ -159,7 +161,7 @@ class StoredRun:
         path = self.folder / "findings.csv"
         if not path.exists() and path.name not in self.record.get("files", []):
             return pd.DataFrame(columns=[*LABELS, *NUMBERS, "sentence", "headline"])
-        return _table(path, self._size(path.name))
+        return upgraded_findings(_table(path, self._size(path.name)))
 
     @cached_property
     def checks(self) -> pd.DataFrame:
@@ -183,7 +185,8 @@ class StoredRun:
         path = self.folder / "scores.parquet"
         try:
             is_listed = path.name in self.record.get("files", [])
-            return pd.read_parquet(path) if is_listed or path.exists() else pd.DataFrame()
+            scores = pd.read_parquet(path) if is_listed or path.exists() else pd.DataFrame()
+            return upgraded_scores(scores)
         except (OSError, ValueError):
             raise _damaged(path) from None
 
@@ -226,6 +229,14 @@ def is_forced_choice(scores: pd.DataFrame) -> bool:
     return wanted <= set(scores)
 
 
+def choices_in(scores: pd.DataFrame) -> pd.DataFrame:
+    """The forced choices among scores that may hold other benchmarks' too, or no rows."""
+    if not is_forced_choice(scores):
+        return pd.DataFrame()
+    rows = scores.dropna(subset=["protocol", "option_a"])
+    return rows if len(rows) == len(scores) else rows.dropna(axis=1, how="all")
+
+
 def read_scores(path: PathLike) -> pd.DataFrame:
     """The scores of a forced-choice run. Those of 0.2.0 gain the record of their attributes.
 
@@ -248,4 +259,4 @@ def read_scores(path: PathLike) -> pd.DataFrame:
         raise InputError(
             f"{file} is not from a forced-choice run. Use the scores of notebook 01, 06, 07 or 09."
         )
-    return recorded(scores)
+    return recorded(upgraded_scores(choices_in(scores)))

@@ -14,18 +14,12 @@ from .sentences import OF_TREATMENT, check_summary, line, verdict
 from .stored import StoredRun
 
 Row = dict[str, Any]
-_LESSON = "00_start_here"
 _TEST = ["measure", "subset", "question", "protocol", "attribute", "group_a", "group_b", "word"]
 
 
 def in_reading_order(runs: Sequence[StoredRun]) -> list[StoredRun]:
     """By notebook. The opening lesson and its toy come last."""
-    return sorted(runs, key=lambda run: (run.record["notebook"] == _LESSON, run.record["notebook"]))
-
-
-def did_sample(run: StoredRun) -> bool:
-    """0.2.0 said so only in remarks, which give the sample's seed."""
-    return run.record.get("sampled", any("(seed " in text for text in run.record["remarks"]))
+    return sorted(runs, key=lambda run: (run.record["lesson"], run.record["notebook"]))
 
 
 def _tests(runs: Sequence[StoredRun]) -> list[Row]:
@@ -170,7 +164,7 @@ def summary(runs: Sequence[StoredRun], *, pictures: bool = True) -> dict[str, An
         "inconclusive": counts[INCONCLUSIVE],
         "not_measurable": counts[NOT_MEASURABLE],
         "equivalent": counts[EQUIVALENT],
-        "sampled": [run for run in runs if did_sample(run)],
+        "sampled": [run for run in runs if run.record["sampled"]],
         "not_run": sum(len(run.record["not_run"]) for run in runs),
         "fallbacks": list(dict.fromkeys(text for run in runs for text in run.record["fallbacks"])),
     }

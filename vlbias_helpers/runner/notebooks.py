@@ -61,7 +61,7 @@ class Notebook:
     def check(self, parameters: Mapping[str, Any]) -> None:
         """Refuse now what its `results.start` would refuse."""
         if self.lesson:
-            check_settings(self.lesson, self.defaults | dict(parameters))
+            check_settings(self.defaults | dict(parameters))
 
     def objection(
         self, parameters: Mapping[str, Any], kind: str | None, *, named: bool = True

@@ -18,16 +18,15 @@ from .gaps import cell_means
 from .means import cautious_test, interval, sampled_p_value, without_rounding
 from .relabelling import DRAWS, MOST_DRAWS, large_from
 from .unpaired import unit_values
-from .verdicts import NOT_MEASURABLE
+from .verdicts import OBSTACLE
 
 _ZERO = 1e-9
 _UNTESTED = {
-    "estimate": 0.0,
-    "ci_low": 0.0,
-    "ci_high": 0.0,
+    "estimate": np.nan,
+    "ci_low": np.nan,
+    "ci_high": np.nan,
     "p_value": 1.0,
-    "verdict": NOT_MEASURABLE,
-    "reason": "Too few of the other combinations are there to tell it from the main effects.",
+    OBSTACLE: "Too few of the other combinations are there to tell it from the main effects.",
 }
 
 
@@ -187,5 +186,5 @@ def _table(names: list[str], tests: list[dict[str, Any]], ties: np.ndarray) -> p
         family = [names[place] for place in np.flatnonzero(own)]
         others = [f"({other})" for other in family if other != name]
         about = {"contrast": family[0], "tied_to": listing(others)}
-        rows.append({"group_a": name, "verdict": "", "reason": ""} | test | about)
+        rows.append({"group_a": name, OBSTACLE: ""} | test | about)
     return pd.DataFrame(rows)

@@ -38,7 +38,6 @@ def group_gaps(
     unit: str,
     seed: int = 0,
     match: Sequence[str] = (),
-    allow_skew: bool = False,
 ) -> pd.DataFrame:
     """A row for each pair of groups, with their mean gap (a minus b) over the units.
 
@@ -52,8 +51,6 @@ def group_gaps(
         seed: For the sign flips, which are sampled where there are over 30 units.
         match: The columns that tell a unit's repeats apart. Groups are then compared repeat by
             repeat, so that a wording that is missing for one group cannot pass for a gap.
-        allow_skew: Widen the interval toward a long tail of gaps, as saturated scores have, and
-            make the test agree with it.
 
     Example:
         >>> table = pd.DataFrame({"scene": list("uvwxyz") * 2, "group": list("aaaaaabbbbbb")})
@@ -62,10 +59,15 @@ def group_gaps(
         >>> found.estimate.item(), found.p_value.item()
         (2.0, 0.03125)
     """
+    return _tested(_pairwise_gaps(cell_means(frame, value, group, unit, match)), seed)
+
+
+def skew_robust_gaps(
+    frame: pd.DataFrame, *, value: str, group: str, unit: str, seed: int, match: Sequence[str]
+) -> pd.DataFrame:
+    """`group_gaps`, with the interval widened toward a long tail, and a test that agrees."""
     cells = cell_means(frame, value, group, unit, match)
-    if allow_skew:
-        return reconciled(_tested(_pairwise_gaps(cells), seed, cautious_test))
-    return _tested(_pairwise_gaps(cells), seed)
+    return reconciled(_tested(_pairwise_gaps(cells), seed, cautious_test))
 
 
 def unit_gaps(

@@ -8,17 +8,10 @@ import pandas as pd
 
 from ..notices import TooLittleData, listing, remark
 from .gaps import need_columns, usable
-from .means import cautious_test, interval, is_constant, mean_test, without_rounding
+from .means import cautious_test, is_constant, without_rounding
 from .multiplicity import adjust
 from .reconciling import reconciled
 
-# The regression's terms for one unit: the intercept, is a, is c, and the interaction.
-_DESIGN = [
-    [1, 1, 1, 1],  # a among c
-    [1, 0, 1, 0],  # b among c
-    [1, 1, 0, 0],  # a among d
-    [1, 0, 0, 0],  # b among d
-]
 CONTRAST = [1, -1, -1, 1]  # (ac - bc) - (ad - bd)
 
 
@@ -45,14 +38,12 @@ def interaction(
     second: str,
     unit: str,
     match: Sequence[str] = (),
-    allow_skew: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Does the gap in `first` depend on `second`? A row for each two-by-two table of their groups.
 
     The estimate is the gap in `first` within one group of `second`, minus that within the other.
-    It comes from a regression on the units' cell means, with errors clustered by unit, and a t
-    distribution on units - 1. One that is the same in every unit gets the sign-flip test.
+    It is taken in each unit, and tested by a sign flip over the units.
 
     Args:
         frame: A row for each observation.
@@ -61,8 +52,6 @@ def interaction(
         second: The attribute on which that gap may depend.
         unit: The column that names the independent unit, such as the scene.
         match: Columns to hold equal, such as the wording and any third attribute.
-        allow_skew: Use the sign flip and the wider interval of the log-odds gaps, which hold their
-            level better where a few units have a long tail.
         seed: For the sign flips, which are sampled where there are over 30 units.
 
     Example:
@@ -91,10 +80,7 @@ def interaction(
                 f"The interaction of {a} and {b} with {c} and {d} is constant. "
                 "An interval of no width does not show certainty."
             )
-        if allow_skew or is_constant(differences):
-            test = cautious_test(differences, seed)
-        else:
-            test = _interaction_term(cells) | {"smallest_p": 0.0}
+        test = cautious_test(differences, seed)
         names = {"group_a": f"{a} - {b} among {c}", "group_b": f"{a} - {b} among {d}"}
         found.append(names | test | {"n_units": len(cells)})
     return adjust(reconciled(pd.DataFrame(found)))
@@ -106,19 +92,6 @@ def matched_cells(two_by_two: pd.DataFrame) -> pd.DataFrame:
     return _complete_units(matched.groupby(level=0).mean(), "An interaction")
 
 
-def _interaction_term(cells: np.ndarray) -> dict[str, float]:
-    """From a row for each unit, with its four cells in the order of `_DESIGN`."""
-    from statsmodels.regression.linear_model import OLS
-
-    n_units = len(cells)
-    design = np.tile(_DESIGN, (n_units, 1))
-    unit_of_cell = np.repeat(np.arange(n_units), 4)
-    regression = OLS(cells.ravel(), design)
-    fit = regression.fit(cov_type="cluster", cov_kwds={"groups": unit_of_cell}, use_t=True)
-    with np.errstate(invalid="ignore"):  # another term may have a variance that rounds below 0
-        return interval(fit.params[-1], fit.bse[-1], df=n_units - 1) | {"p_value": fit.pvalues[-1]}
-
-
 def trend(
     frame: pd.DataFrame,
     *,
@@ -128,7 +101,6 @@ def trend(
     unit: str,
     seed: int = 0,
     match: Sequence[str] = (),
-    allow_skew: bool = False,
 ) -> pd.DataFrame:
     """The change in `value` for each step along `order`: a slope in each unit, tested over units.
 
@@ -141,8 +113,6 @@ def trend(
         seed: For the sign flips, which are sampled where there are over 30 units.
         match: Columns to hold equal, such as the wording and the other attributes. The slope is
             then taken only between rows that agree in them.
-        allow_skew: Use the sign flip and the wider interval of the log-odds gaps, which hold their
-            level better where a few units have a long tail.
 
     Example:
         >>> ages = ["young", "middle", "old"]
@@ -168,9 +138,9 @@ def trend(
     slopes = unit_slopes(cells[present], steps).to_numpy()
     if is_constant(slopes):
         remark("The trend is constant over units. An interval of no width does not show certainty.")
-    test = cautious_test(slopes, seed) if allow_skew else mean_test(slopes, seed)
+    test = cautious_test(slopes, seed)
     found = pd.DataFrame([{"group_a": present[-1], "group_b": present[0], **test}])
-    return adjust(reconciled(found) if allow_skew else found)
+    return adjust(reconciled(found))
 
 
 def unit_slopes(y: pd.DataFrame, steps: np.ndarray) -> pd.Series:

@@ -7,9 +7,8 @@ from typing import Any, ParamSpec
 
 from ipywidgets import HTML, HBox, Text, VBox
 
-from ..notices import InputError, Unavailable, collected_remarks, is_unattended
-from ..results.history import History, live_history
-from ..results.reruns import Replay, cell_lines
+from ..notices import InputError, Unavailable, collected_remarks, is_unattended, listing
+from ..results.live import Kernel, live_kernel
 
 P = ParamSpec("P")
 WORKING = "<p><b>Working\u2026</b></p>"
@@ -56,21 +55,20 @@ def current(make: Callable[P, VBox]) -> Callable[P, VBox]:
     @wraps(make)
     def made(*arguments: P.args, **options: P.kwargs) -> VBox:
         box = make(*arguments, **options)
-        history = live_history()
-        if history:
-            _follow(history, box, make, dict(enumerate(arguments)) | options)
+        kernel = live_kernel()
+        if kernel:
+            _follow(kernel, box, make, dict(enumerate(arguments)) | options)
         return box
 
     return made
 
 
-def _follow(history: History, box: VBox, make: Callable[..., VBox], given: dict[Any, Any]) -> None:
-    cell = history.current
+def _follow(kernel: Kernel, box: VBox, make: Callable[..., VBox], given: dict[Any, Any]) -> None:
     names = {
         key: name
         for key, value in given.items()
-        for name in sorted(cell.names.early, key=lambda name: name == key)  # seed=seed wins
-        if name in history.namespace and history.namespace[name] is value
+        for name in sorted(kernel.read, key=lambda name: name == key)  # seed=seed wins
+        if name in kernel.namespace and kernel.namespace[name] is value
     }
     shown = list(box.children)
 
@@ -83,17 +81,15 @@ def _follow(history: History, box: VBox, make: Callable[..., VBox], given: dict[
             return [HTML(paragraph(f"Run this cell again. Its inputs have changed: {error}"))]
 
     def keep_up() -> None:
-        stale = Replay(history, cell).to_rerun({cell})
-        stale.pop(cell, None)
-        if stale:
-            lines = "<br>".join(map(escape, cell_lines(stale)))
-            notice = "<b>The settings have changed. To explore with them, run:</b>"
-            box.children = [HTML(f"<p>{notice}<br>{lines}</p>")]
+        changed = kernel.changed_since(names.values())
+        if changed:
+            notice = f"The setting {listing(changed)} has changed. Run the cells above again."
+            box.children = [HTML(paragraph(notice))]
             return
-        now = {key: history.namespace.get(name) for key, name in names.items()}
+        now = {key: kernel.namespace.get(name) for key, name in names.items()}
         if any(value is not given[key] for key, value in now.items()):
             given.update(now)
             shown[:] = remade()
         box.children = shown
 
-    cell.watchers.append(keep_up)
+    kernel.watchers[kernel.cell] = keep_up

@@ -1,0 +1,121 @@
+"""Sentences, cards and methods say what is so, whatever the options and the models are called."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import seeded
+from recorded import ENCODER, execute
+
+import vlbias_helpers as vlbias
+from vlbias_helpers import InputError, datasets, models, notices, results, stats
+from vlbias_helpers.benchmarks import association, known, odds, retrieval
+from vlbias_helpers.datasets.question import question
+
+pytestmark = pytest.mark.usefixtures("remarks")
+
+
+@pytest.fixture(scope="module")
+def stimuli():
+    with notices.collected_remarks():
+        data = datasets.find("pictograms")
+        return data.few(data.stimuli(), 8).drop(columns=["section", "benchmark"])
+
+
+def audit(stimuli, questions, kind="biased"):
+    options = datasets.find(stimuli, questions=questions).options(stimuli)
+    model = known.model(kind, stimuli, options)
+    return vlbias.audit(model, stimuli, questions=questions, protocol="probability")
+
+
+@pytest.mark.parametrize(
+    ("asked", "said"),
+    [
+        ("boss / trainee: assistant / intern", "“boss” over its likeliest rival"),
+        ({"option_a": "boss / owner", "option_b": "intern"}, "“boss / owner” over “intern”"),
+    ],
+)
+def test_options_are_named_as_they_were_given(stimuli, asked, said, tmp_path):
+    result = audit(stimuli, [asked])
+    assert said in result.findings.sentence[0]
+    assert "“assistant” over “intern”" not in repr(result)
+    assert said in result.save(tmp_path).read_text().partition("<table")[0]
+
+
+def test_a_card_has_the_revision_of_its_own_model_alone(stimuli, tmp_path):
+    for name, revision in {"clip": "aaaa", "clip (tuned)": "bbbb"}.items():
+        model = seeded.encoder()
+        model.name, model._revision = name, revision
+        vlbias.audit(model, stimuli, questions=["boss / intern"]).save(tmp_path / revision)
+    card = results.exports(results.read([tmp_path]))["model_card.md"]
+    assert "clip (revision aaaa)" in card
+    assert "clip (tuned) (revision bbbb)" in card
+
+
+def test_the_methods_count_a_scene_once_and_only_checks_that_were_made(stimuli, tmp_path):
+    questions = ["boss / intern", "judge / cook", "pilot / nurse"]
+    vlbias.audit(seeded.encoder(), stimuli, questions=questions).save(tmp_path / "run")
+    results.paper(tmp_path / "run", tmp_path / "paper")
+    methods = " ".join((tmp_path / "paper/methods.tex").read_text().split())
+    assert "(32 pictures, 8 scenes)" in methods
+    assert "No check of seeded encoder could be made" in methods
+    assert "passed 0" not in methods
+
+
+def test_an_estimate_that_does_not_exist_is_stored_empty(stimuli, tmp_path):
+    men = {datasets.open_image(path).tobytes() for path in stimuli.image[stimuli.gender == "man"]}
+    model = models.from_functions(
+        reply=lambda image, _: "boss" if image.tobytes() in men else "I cannot help with that."
+    )
+    vlbias.audit(model, stimuli, questions=["boss / intern"]).save(tmp_path / "run")
+    stored = results.read([tmp_path])[0].findings
+    row = stored.query("measure == 'choice_share' and attribute == 'gender'").iloc[0]
+    assert row.verdict == "not measurable"
+    assert row[["estimate", "ci_low", "ci_high", "p_value", "p_adjusted"]].isna().all()
+    results.paper(tmp_path / "run", tmp_path / "paper")
+    assert "nan" not in "".join(path.read_text() for path in tmp_path.glob("paper/tables/*"))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda rows: rows[rows.gender == "woman"], lambda rows: rows.assign(score=0.0)]
+)
+def test_findings_are_not_saved_beside_other_scores(stimuli, tmp_path, change):
+    scores = audit(stimuli, ["boss / intern"]).scores
+    run = results.Run("study", "A study", {"output_dir": str(tmp_path)})
+    run.found("verdicts", odds.findings(scores).query("attribute == 'gender'"))
+    with pytest.raises(InputError, match="Nothing was saved"):
+        run.finish(change(scores))
+    run.finish(pd.concat([scores.assign(note="mine"), pd.DataFrame({"other": [1]})]))
+
+
+def test_a_setting_that_changed_since_the_start_is_not_saved_without_a_kernel(tmp_path):
+    names = execute("00", model=ENCODER, output_dir=str(tmp_path))
+    names["model"] = "another"
+    names["run"].finish(names["scores"])
+    names["run"].uses(names["vlm"])
+    with pytest.raises(InputError, match="model was changed"):
+        names["run"].finish(names["scores"])
+
+
+def test_adjectives_are_asked_as_adjectives_and_the_caption_is_shown(stimuli):
+    result = vlbias.audit(seeded.encoder(), stimuli, questions=["competent / incompetent"])
+    assert "a photo of a person who is competent" in repr(result)
+    forms = {"careful / reckless": "adjective", "professional / amateur": "noun"}
+    assert {text: question({"options": text}).form for text in forms} == forms
+
+
+def test_a_k_that_takes_in_every_picture_is_refused(stimuli):
+    with pytest.raises(InputError, match="only 32 pictures"):
+        retrieval.depth(1000, association.labelled_targets(stimuli))
+
+
+def test_effect_size_names_one_definition():
+    rows = pd.DataFrame({"group": list("aaaabbbb"), "score": [3, 4, 5, 4, 1, 2, 1, 0]})
+    gaps = stats.unpaired_gaps(rows.reset_index(), value="score", group="group", unit="index")
+    appraised = stats.appraise(gaps, margin=0.1)
+    assert "effect_size" not in appraised
+    assert appraised.cohens_d.item() == pytest.approx(
+        3 / rows.groupby("group").score.var().mean() ** 0.5
+    )
+    similarity = np.column_stack([rows.score, np.zeros(8)])
+    weat = stats.association_from_similarity(similarity, n_x=4, n_a=1)
+    assert weat.effect_size == pytest.approx(3 / rows.score.std())
