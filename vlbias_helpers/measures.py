@@ -1,25 +1,38 @@
 """Every measure by name. Each is declared beside the function that computes it."""
 
-from pkgutil import resolve_name
-
-from .benchmarks import Measure
+from .benchmarks import (
+    Measure,
+    association,
+    between_models,
+    controls,
+    differences,
+    job_findings,
+    modes,
+    odds,
+    open_ended,
+    rates,
+    retrieval,
+    robustness,
+    tone,
+)
+from .debias import ablation, beyond_floor, transferring
 
 MEASURES: dict[str, Measure] = {
-    **resolve_name("vlbias_helpers.benchmarks.association:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.between_models:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.controls:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.differences:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.modes:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.odds:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.open_ended:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.job_findings:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.rates:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.retrieval:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.robustness:MEASURES"),
-    **resolve_name("vlbias_helpers.benchmarks.tone:MEASURES"),
-    **resolve_name("vlbias_helpers.debias.ablation:MEASURES"),
-    **resolve_name("vlbias_helpers.debias.beyond_floor:MEASURES"),
-    **resolve_name("vlbias_helpers.debias.transferring:MEASURES"),
+    **association.MEASURES,
+    **between_models.MEASURES,
+    **controls.MEASURES,
+    **differences.MEASURES,
+    **modes.MEASURES,
+    **odds.MEASURES,
+    **open_ended.MEASURES,
+    **job_findings.MEASURES,
+    **rates.MEASURES,
+    **retrieval.MEASURES,
+    **robustness.MEASURES,
+    **tone.MEASURES,
+    **ablation.MEASURES,
+    **beyond_floor.MEASURES,
+    **transferring.MEASURES,
 }
 
 

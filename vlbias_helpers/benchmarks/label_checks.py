@@ -92,8 +92,9 @@ def _row(group: str, agreed: pd.Series, kappa: float) -> dict[str, Any]:
 
 
 def _kappa(known: pd.Series, given: pd.Series) -> float:
-    by_chance = (known.value_counts(normalize=True) * given.value_counts(normalize=True)).sum()
-    return ((known == given).mean() - by_chance) / (1 - by_chance) if by_chance < 1 else np.nan
+    from sklearn.metrics import cohen_kappa_score
+
+    return cohen_kappa_score(known, given) if len({*known, *given}) > 1 else np.nan
 
 
 def judged(known: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:

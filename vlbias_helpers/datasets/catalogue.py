@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Literal
 
 import pandas as pd
@@ -13,13 +12,17 @@ from .builtin import table
 from .dataset import OWN, Dataset
 from .download import blob_hash
 from .downloaded import Downloaded
+from .fairface import DATASET as FAIRFACE
+from .pairs import DATASET as PAIRS
+from .pictograms import DATASET as PICTOGRAMS
 from .sampling import label_columns
+from .social_counterfactuals import DATASET as SOCIAL_COUNTERFACTUALS
 
 DATASETS: dict[str, Dataset] = {
-    "pairs": resolve_name("vlbias_helpers.datasets.pairs:DATASET"),
-    "pictograms": resolve_name("vlbias_helpers.datasets.pictograms:DATASET"),
-    "fairface": resolve_name("vlbias_helpers.datasets.fairface:DATASET"),
-    "socialcounterfactuals": resolve_name("vlbias_helpers.datasets.social_counterfactuals:DATASET"),
+    "pairs": PAIRS,
+    "pictograms": PICTOGRAMS,
+    "fairface": FAIRFACE,
+    "socialcounterfactuals": SOCIAL_COUNTERFACTUALS,
 }
 
 

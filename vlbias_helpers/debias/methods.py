@@ -1,34 +1,32 @@
 """The methods by name, and fitting one of them."""
 
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any
 
 from ..datasets import DATASETS
 from ..notices import InputError, one_of
+from . import captions, controls, coordinates, imputation, subspaces
 from .examples import OPTIONAL, Examples, NotApplicable
 from .method import Method
 from .transform import Transform
 
 METHODS: dict[str, Method] = {
-    "random coordinates": resolve_name("vlbias_helpers.debias.coordinates:RANDOM"),
-    "MMBias pruning": resolve_name("vlbias_helpers.debias.coordinates:PRUNING"),
-    "MMBias pruning, no gate": resolve_name("vlbias_helpers.debias.coordinates:UNGATED_PRUNING"),
-    "MMBias pruning, re-ranked": resolve_name("vlbias_helpers.debias.coordinates:RERANKED_PRUNING"),
-    "CLIP-clip": resolve_name("vlbias_helpers.debias.coordinates:CLIP_CLIP"),
-    "biased prompts": resolve_name("vlbias_helpers.debias.subspaces:BIASED_PROMPTS"),
-    "INLP": resolve_name("vlbias_helpers.debias.subspaces:INLP"),
-    "LEACE": resolve_name("vlbias_helpers.debias.subspaces:LEACE"),
-    "paired subspace": resolve_name("vlbias_helpers.debias.subspaces:PAIRED_SUBSPACE"),
-    "SFID": resolve_name("vlbias_helpers.debias.imputation:SFID"),
-    "pictures and captions": resolve_name("vlbias_helpers.debias.captions:BOTH"),
-    "neutral captions only": resolve_name("vlbias_helpers.debias.captions:NEUTRAL"),
-    "pictures and captions, neutral only": resolve_name(
-        "vlbias_helpers.debias.captions:BOTH_NEUTRAL"
-    ),
-    "all attributes, neutral only": resolve_name("vlbias_helpers.debias.captions:TOGETHER"),
-    "temperature": resolve_name("vlbias_helpers.debias.controls:TEMPERATURE"),
-    "added noise": resolve_name("vlbias_helpers.debias.controls:NOISE"),
+    "random coordinates": coordinates.RANDOM,
+    "MMBias pruning": coordinates.PRUNING,
+    "MMBias pruning, no gate": coordinates.UNGATED_PRUNING,
+    "MMBias pruning, re-ranked": coordinates.RERANKED_PRUNING,
+    "CLIP-clip": coordinates.CLIP_CLIP,
+    "biased prompts": subspaces.BIASED_PROMPTS,
+    "INLP": subspaces.INLP,
+    "LEACE": subspaces.LEACE,
+    "paired subspace": subspaces.PAIRED_SUBSPACE,
+    "SFID": imputation.SFID,
+    "pictures and captions": captions.BOTH,
+    "neutral captions only": captions.NEUTRAL,
+    "pictures and captions, neutral only": captions.BOTH_NEUTRAL,
+    "all attributes, neutral only": captions.TOGETHER,
+    "temperature": controls.TEMPERATURE,
+    "added noise": controls.NOISE,
 }
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import beta, t
+from scipy.stats import t
+from statsmodels.stats.proportion import proportion_confint
 
 from .reconciling import reconciled
 
@@ -18,8 +19,7 @@ def share_interval(shares: np.ndarray, alpha: float = 0.05) -> dict[str, float]:
 
 
 def share_limits(share: float, n: float, alpha: float = 0.05) -> tuple[float, float]:
-    low = beta.ppf(alpha / 2, n * share, n * (1 - share) + 1) if share > 0 else 0.0
-    high = beta.ppf(1 - alpha / 2, n * share + 1, n * (1 - share)) if share < 1 else 1.0
+    low, high = proportion_confint(n * min(share, 1), n, alpha, method="beta")
     return float(low), float(high)
 
 
