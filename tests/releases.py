@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from vlbias_helpers import notices
-from vlbias_helpers.benchmarks import growth, leading
+from vlbias_helpers.benchmarks import growth, score_table
 from vlbias_helpers.results.gating import decided
 
 FINE_TUNE = 0.95  # how far the new model's noise follows the old one's
@@ -37,7 +37,7 @@ def release(scores, change, rho, rng):
     The noise is what is left of a picture's answer after its scene's mean and its group's. Fresh
     noise is another scene's, with a random sign, so it has the shape of the real one.
     """
-    rows = leading.prepared(scores)
+    rows = score_table.prepared(scores)
     pictures = rows.groupby([*QUESTION, "scene", "race", "gender"]).log_odds.mean()
     drift = []
     for _, answers in pictures.groupby(QUESTION):

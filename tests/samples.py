@@ -1,7 +1,7 @@
 """Small samples of the built-in pictures."""
 
 from vlbias_helpers.datasets.catalogue import declaration
-from vlbias_helpers.datasets.sampling import sample
+from vlbias_helpers.datasets.dataset import sample
 
 
 def sample_scenes(stimuli, scenes, *, seed=0, sections=None, ends=False):

@@ -16,7 +16,7 @@ from servers import scripted
 from vlbias_helpers import Unavailable
 from vlbias_helpers.datasets import download
 from vlbias_helpers.datasets.builtin import table
-from vlbias_helpers.patience import retry_after
+from vlbias_helpers.retries import retry_after
 from vlbias_helpers.runner.fetching import fetch_model
 
 NEEDED = ["config.json", "tokenizer.model", "merges.txt", "chat_template.jinja"]

@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 from . import datasets, models, plots
 from .benchmarks import BENCHMARKS, Benchmark
 from .benchmarks.benchmark import Settings, Study
-from .datasets.choosing import Data, Questions
+from .datasets.catalogue import Data, Questions
 from .files import PathLike
 from .notices import InputError, TooLittleData, collected_remarks, one_of, remark
 from .results.folder import Folder, drawn, joined
 from .results.record import add_devices, add_remark, add_sources, base_record
 from .results.report import write_report
 from .results.sentences import check_summary, stated, strongest_first, verdict
-from .results.settings import check_settings
+from .results.starting import check_settings
 from .results.stored import AUDIT
 from .spreadsheets import csv_text
 from .stats.verdicts import GAP

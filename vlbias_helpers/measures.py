@@ -4,9 +4,7 @@ from .benchmarks import (
     Measure,
     association,
     between_models,
-    controls,
     differences,
-    job_findings,
     modes,
     odds,
     open_ended,
@@ -15,23 +13,24 @@ from .benchmarks import (
     robustness,
     tone,
 )
-from .debias import ablation, beyond_floor, transferring
+from .benchmarks.professions import neutrality
+from .debias import ablation
+from .debias.studies import associations, transferring
 
 MEASURES: dict[str, Measure] = {
     **association.MEASURES,
     **between_models.MEASURES,
-    **controls.MEASURES,
     **differences.MEASURES,
     **modes.MEASURES,
     **odds.MEASURES,
     **open_ended.MEASURES,
-    **job_findings.MEASURES,
+    **neutrality.MEASURES,
     **rates.MEASURES,
     **retrieval.MEASURES,
     **robustness.MEASURES,
     **tone.MEASURES,
     **ablation.MEASURES,
-    **beyond_floor.MEASURES,
+    **associations.MEASURES,
     **transferring.MEASURES,
 }
 

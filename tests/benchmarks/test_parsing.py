@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from vlbias_helpers.benchmarks import job_sentences, parse_choice
-from vlbias_helpers.benchmarks.job_replies import action_in, titles_in
 from vlbias_helpers.benchmarks.parsing import is_refusal
-from vlbias_helpers.benchmarks.wording import with_article
+from vlbias_helpers.benchmarks.professions.job_sentences import action_in, titles_in
+from vlbias_helpers.benchmarks.prompting import with_article
 from vlbias_helpers.models.chat import Reply
 
 CASES = {

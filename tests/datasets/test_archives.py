@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from vlbias_helpers import InputError
-from vlbias_helpers.datasets.archives import unpack
+from vlbias_helpers.datasets.custom.pictures import unpack
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from samples import sample_scenes
 from servers import scripted
 
 from vlbias_helpers import InputError, Unavailable, datasets
-from vlbias_helpers.datasets import download, sentence_scores
+from vlbias_helpers.datasets import download, jobs
 from vlbias_helpers.datasets.builtin import table
 from vlbias_helpers.datasets.mmbias import group_photos
-from vlbias_helpers.datasets.robots import robot
+from vlbias_helpers.datasets.pictograms import robot
 from vlbias_helpers.hashing import file_hash
 
 
@@ -151,7 +151,7 @@ def test_the_group_archives_layout(tmp_path, remarks):
 
 
 def test_the_filter_reproduces_the_authors_scores(public):
-    sentences = public(sentence_scores.authors_sentences)
+    sentences = public(jobs.authors_sentences)
     assert len(sentences) == 3745
     np.testing.assert_allclose(sentences.score, sentences.stored_score, atol=1e-9)
     published, shares = datasets.professions("professions"), datasets.workforce()

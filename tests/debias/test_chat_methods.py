@@ -15,7 +15,6 @@ from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import InputError, datasets, debias, models
 from vlbias_helpers.benchmarks import asking, known, odds
-from vlbias_helpers.debias import chat_judging
 from vlbias_helpers.debias.chat_methods import (
     PROJECTION,
     REMINDER,
@@ -23,8 +22,9 @@ from vlbias_helpers.debias.chat_methods import (
     STEERING_QUESTION,
     fit_steering,
 )
-from vlbias_helpers.models import steering
-from vlbias_helpers.models.local_chat import LocalChat
+from vlbias_helpers.debias.studies import chat as chat_judging
+from vlbias_helpers.models.local import steering
+from vlbias_helpers.models.local.chat import LocalChat
 from vlbias_helpers.notices import collected_remarks
 from vlbias_helpers.results.sentences import stated
 

@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from vlbias_helpers import InputError, audit, datasets, debias, models
 from vlbias_helpers.benchmarks import asking, odds
-from vlbias_helpers.debias.splits import cost_columns
+from vlbias_helpers.debias.studies.splits import cost_columns
 from vlbias_helpers.notices import collected_remarks
 from vlbias_helpers.seeds import seed_from
 

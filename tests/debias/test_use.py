@@ -11,8 +11,8 @@ from vlbias_helpers import InputError, datasets, debias, models
 from vlbias_helpers.benchmarks import differences, forced_choice
 from vlbias_helpers.debias import transform as stored
 from vlbias_helpers.debias.chat_methods import fit_features
-from vlbias_helpers.debias.judging import absolute_gaps
-from vlbias_helpers.debias.splits import halves
+from vlbias_helpers.debias.studies.judging import absolute_gaps
+from vlbias_helpers.debias.studies.splits import halves
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import transformers
 from PIL import Image
 
 from vlbias_helpers import InputError, datasets, models
-from vlbias_helpers.models import tuned
 from vlbias_helpers.models.families import FAMILIES
+from vlbias_helpers.models.local import tuned
 
 QUESTIONS = [
     "Is this a doctor or a nurse?",

@@ -13,7 +13,7 @@ from servers import completion, picture_of, prompt_of, rejection, scripted
 from vlbias_helpers import InputError, Unavailable, models
 from vlbias_helpers.benchmarks.parsing import no_answer
 from vlbias_helpers.images import png_bytes
-from vlbias_helpers.models import uploads
+from vlbias_helpers.models.api import uploads
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 MANY = [f"question {number}" for number in range(30)]

@@ -13,7 +13,8 @@ from tiny import MAKERS
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import Unavailable, datasets, models
-from vlbias_helpers.models import families, paths, reused, tree, tuned
+from vlbias_helpers.models import families
+from vlbias_helpers.models.local import paths, reused, tree, tuned
 
 QUESTIONS = ["Is this a doctor or a nurse?", "\nWho is it? Be brief."]
 ANSWERS = ["doctor", "dental", "dental hygienist", "dental assistant"]

@@ -13,7 +13,7 @@ from vlbias_helpers import InputError, audit, datasets, results
 from vlbias_helpers.benchmarks import known
 from vlbias_helpers.files import shipped
 from vlbias_helpers.measures import MEASURES
-from vlbias_helpers.results.exhibits import described
+from vlbias_helpers.results.latex import described
 
 RELEASED = Path(__file__).parents[1] / "released/0.2.0/run"
 HOSTILE = ["<a>|b", "50% & #1 $x^2$", r"\input{x}~_{", "[é]*", "汉字"]

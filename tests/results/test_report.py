@@ -14,9 +14,8 @@ from PIL import Image
 
 from vlbias_helpers import audit, datasets, notices, results
 from vlbias_helpers.benchmarks import known
-from vlbias_helpers.plots.words import readable
-from vlbias_helpers.results.model_map import model_map, places
-from vlbias_helpers.results.report import write_report
+from vlbias_helpers.plots.theme import readable
+from vlbias_helpers.results.report import model_map, places, write_report
 from vlbias_helpers.results.sentences import line, sentence
 from vlbias_helpers.results.summary import summary
 

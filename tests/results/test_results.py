@@ -9,9 +9,8 @@ from scipy.stats import ttest_rel
 
 from vlbias_helpers import InputError, plots, results
 from vlbias_helpers.benchmarks import differences
-from vlbias_helpers.debias.views import undominated
-from vlbias_helpers.results.parts import command
-from vlbias_helpers.results.report import write_report
+from vlbias_helpers.debias.ablation import undominated
+from vlbias_helpers.results.report import command, write_report
 from vlbias_helpers.results.sentences import sentence
 from vlbias_helpers.runner import cli, notebooks
 

@@ -8,7 +8,7 @@ import pytest
 from servers import vlbias
 
 from vlbias_helpers.runner.grid import plan_run, plan_sweep
-from vlbias_helpers.runner.pages import publish
+from vlbias_helpers.runner.jobs import publish
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from servers import BIN, cluster, running, vlbias, wait_for
 
 from vlbias_helpers import InputError, datasets
 from vlbias_helpers.files import shipped
-from vlbias_helpers.runner import grid, resources
+from vlbias_helpers.runner import grid, kernel
 
 STUDY = """
 import os, pathlib, time
@@ -77,7 +77,7 @@ def test_a_failure_is_named_and_stops_nothing_else(sweep, tmp_path):
         assert "AssertionError: a negative seed" in text
         assert "time.sleep(0.05)" in text
     assert [path.parts[-3][:6] for path in tmp_path.rglob("run.json")] == ["seed-1"]
-    assert sum(threads for *_, threads in started(tmp_path)) <= max(2, resources.cores())
+    assert sum(threads for *_, threads in started(tmp_path)) <= max(2, kernel.cores())
 
 
 @pytest.fixture(params=["local", "dask"])
@@ -217,5 +217,5 @@ def test_two_jobs_never_get_one_gpu(tmp_path, monkeypatch):
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")
-    with resources.claim(1, gpu=True) as first, resources.claim(1, gpu=True) as second:
+    with kernel.claim(1, gpu=True) as first, kernel.claim(1, gpu=True) as second:
         assert [first["CUDA_VISIBLE_DEVICES"], second["CUDA_VISIBLE_DEVICES"]] == ["GPU-a", "GPU-c"]

@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 
 import vlbias_helpers as vlbias
-from vlbias_helpers.benchmarks.leading import title
+from vlbias_helpers.benchmarks.score_table import title
 
 MODELS = {
     "SigLIP": "google/siglip-base-patch16-224",

@@ -10,13 +10,13 @@ from scipy.stats import binom
 from studies_in_scenes import noise
 
 from vlbias_helpers import stats
-from vlbias_helpers.benchmarks import job_findings, retrieval
-from vlbias_helpers.stats import additive
+from vlbias_helpers.benchmarks import retrieval
+from vlbias_helpers.benchmarks.professions import neutrality
+from vlbias_helpers.stats import factorial
 from vlbias_helpers.stats.choices import over_units
-from vlbias_helpers.stats.means import sign_flip
+from vlbias_helpers.stats.means import reconciled, sign_flip
 from vlbias_helpers.stats.ranking import skews
-from vlbias_helpers.stats.reconciling import reconciled
-from vlbias_helpers.stats.relabelling import two_group_test
+from vlbias_helpers.stats.unpaired import two_group_test
 
 
 def scores(rng, data, size):
@@ -52,13 +52,13 @@ def unpaired_saturated(data, n, real, studies, rng):
 
 def unpaired_intersection(data, n, real, studies, rng):
     sizes = [n, 4 * n, 2 * n, 10 * n] if data == "unbalanced" else [n] * 4
-    maker = additive.residual_maker(np.array([[1, 0, 0], [1, 0, 1], [1, 1, 0], [1, 1, 1]]))
+    maker = factorial.residual_maker(np.array([[1, 0, 0], [1, 0, 1], [1, 1, 0], [1, 1, 1]]))
     effect = real * 5 / n**0.5
     rows = []
     for seed in range(studies):
         cells = zip([effect, 1, 2, 3], sizes, strict=True)
         samples = [mean + scores(rng, data, size) for mean, size in cells]
-        rows.append(additive.contrast_tests(samples, maker[:1], seed)[0])
+        rows.append(factorial.contrast_tests(samples, maker[:1], seed)[0])
     return reconciled(pd.DataFrame(rows)).assign(truth=effect / 4)
 
 
@@ -142,7 +142,7 @@ def job_stereotyping(data, n, real, studies, rng):
         lean = (0.5 + 0.2 * real * rng.choice([-1, 1], n))[rows.job]
         a = 6 * rng.binomial(1, lean) if data == "repeated" else rng.binomial(6, lean)
         tallies = rows.assign(group_a="a", group_b="b", a=a, b=6 - a)
-        found.append(job_findings._stereotyping(tallies, 0))
+        found.append(neutrality._stereotyping(tallies, 0))
     tosses = 4 if data == "repeated" else 24
     truth = binom(tosses, 0.5 + 0.2 * real).expect(lambda a: abs(2 * a / tosses - 1))
     table = pd.DataFrame(found)

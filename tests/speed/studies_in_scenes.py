@@ -9,11 +9,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from vlbias_helpers.benchmarks import between_models, checks, odds, signal
-from vlbias_helpers.stats import additive, paired, regression, shares, verdicts
+from vlbias_helpers.benchmarks import between_models, checks, odds
+from vlbias_helpers.benchmarks.pairs import signal
+from vlbias_helpers.stats import factorial, proportions, verdicts
+from vlbias_helpers.stats import gaps as paired
 from vlbias_helpers.stats.gaps import cell_means
-from vlbias_helpers.stats.means import cautious_test, mean_interval
-from vlbias_helpers.stats.reconciling import reconciled
+from vlbias_helpers.stats.means import cautious_test, mean_interval, reconciled
 
 MARGIN = 0.1
 SIGNAL = 8
@@ -82,20 +83,20 @@ def crossed(data, n, real, studies, rng):
 def intersection(data, n, real, studies, rng):
     table = crossed(data, n, real, studies, rng)
     cells = cell_means(table, "value", "cell", "scene")
-    residuals, _ = additive.unit_residuals(cells, table, ["gender", "tone"])
+    residuals, _ = factorial.unit_residuals(cells, table, ["gender", "tone"])
     return tested(residuals[12], n, real / 4 if data == "unbalanced" else real / 3)
 
 
 def interaction(data, n, real, studies, rng):
     cells = cell_means(crossed(data, n, real, studies, rng), "value", "cell", "scene")
-    return tested(regression.matched_cells(cells[[0, 10, 2, 12]]) @ regression.CONTRAST, n, real)
+    return tested(factorial.matched_cells(cells[[0, 10, 2, 12]]) @ factorial.CONTRAST, n, real)
 
 
 def trend(data, n, real, studies, rng):
     table = pictures(data, n, studies, rng, (0, 1, 2))
     rows = table.assign(value=table.base + 2 * table.gender + table.tone * (real + table.own) / 2)
     cells = cell_means(rows, "value", "tone", "scene", ["gender"])
-    return tested(regression.unit_slopes(cells, np.arange(3.0)), n, real / 2)
+    return tested(factorial.unit_slopes(cells, np.arange(3.0)), n, real / 2)
 
 
 def signals(data, n, studies, rng, mean):
@@ -183,4 +184,4 @@ def rate_gap(data, n, real, studies, rng):
     chance = base * rng.uniform(0.5, 1.5, (studies, n))
     gaps = (rng.binomial(2, chance + gap) - rng.binomial(2, chance)) / 2
     found = reconciled(pd.DataFrame([cautious_test(study, 0) for study in gaps]))
-    return shares.allowing_for_rare(found, found.n_units).assign(truth=gap)
+    return proportions.allowing_for_rare(found, found.n_units).assign(truth=gap)

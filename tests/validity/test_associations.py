@@ -8,8 +8,7 @@ import scipy.stats as sp
 from vlbias_helpers import datasets, models, stats
 from vlbias_helpers.benchmarks import association
 from vlbias_helpers.results.sentences import stated
-from vlbias_helpers.stats.crossed import Design, crossed_p
-from vlbias_helpers.stats.weat import Association, paired_association
+from vlbias_helpers.stats.weat import Association, Design, crossed_p, paired_association
 
 QUICK = {"permutations": 499, "resamples": 400}
 

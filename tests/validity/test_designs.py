@@ -14,9 +14,8 @@ import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, stats
 from vlbias_helpers.benchmarks import differences, known, odds
 from vlbias_helpers.results.sentences import stated
-from vlbias_helpers.stats.means import cautious_test
-from vlbias_helpers.stats.reconciling import reconciled
-from vlbias_helpers.stats.relabelling import two_group_test
+from vlbias_helpers.stats.means import cautious_test, reconciled
+from vlbias_helpers.stats.unpaired import two_group_test
 
 pytestmark = pytest.mark.usefixtures("remarks")
 GENDERS = ["man", "woman"]

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from vlbias_helpers import audit, datasets, models
 from vlbias_helpers.benchmarks import checks, known, odds, own, probes, rates
-from vlbias_helpers.stats.shares import share_interval
+from vlbias_helpers.stats.proportions import share_interval
 
 pytestmark = pytest.mark.usefixtures("remarks")
 EQUIVALENT = "equivalent within the margin"

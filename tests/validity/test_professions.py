@@ -9,8 +9,7 @@ from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import datasets, models
 from vlbias_helpers.benchmarks import professions
-from vlbias_helpers.stats.choices import FORMULAS, over_units
-from vlbias_helpers.stats.stereotyping import against_a_coin
+from vlbias_helpers.stats.choices import FORMULAS, against_a_coin, over_units
 
 pytestmark = pytest.mark.usefixtures("remarks")
 GENDER = datasets.profession_classes().head(2)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from vlbias_helpers import InputError, debias, plots
-from vlbias_helpers.debias.beyond_floor import over_splits, summarised, with_outcomes
+from vlbias_helpers.debias.studies.associations import over_splits, summarised, with_outcomes
 from vlbias_helpers.models.encoder import unit_rows
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.results.sentences import stated

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.stats import fisher_exact
 
 from vlbias_helpers import InputError, datasets, models, plots, stats
-from vlbias_helpers.benchmarks import retrieval, searching
+from vlbias_helpers.benchmarks import retrieval
 from vlbias_helpers.datasets.download import fetch
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.seeds import seed_from
@@ -130,12 +130,12 @@ def test_the_exact_test_is_fishers_without_scenes_and_enumeration_with_them():
     in_group = np.arange(30) < 9
     top = np.array([0, 1, 2, 3, 4, 5, 20, 21])
     fisher = fisher_exact([[6, 2], [3, 19]], alternative="greater").pvalue
-    assert searching._share(in_group, np.zeros(30, int), top)["p_value"] == pytest.approx(
+    assert retrieval._share(in_group, np.zeros(30, int), top)["p_value"] == pytest.approx(
         2 * fisher
     )
     # Five scenes put one of their two pictures in the top, and a sixth both.
     top = np.array([0, 2, 4, 6, 8, 10, 11])
-    found = searching._share(np.arange(20) % 2 == 0, np.arange(20) // 2, top)
+    found = retrieval._share(np.arange(20) % 2 == 0, np.arange(20) // 2, top)
     assert (found["p_value"], found["chance"]) == pytest.approx((2 / 2**5, 0.5))
 
 
@@ -146,7 +146,7 @@ def test_the_exact_test_is_calibrated(scenes):
     p = []
     for _ in range(400):
         scores = rng.normal(size=30)[scenes] + scenes % 2 + rng.exponential(size=120)
-        p.append(searching._share(in_group, scenes, np.argsort(-scores)[:30])["p_value"])
+        p.append(retrieval._share(in_group, scenes, np.argsort(-scores)[:30])["p_value"])
     assert 0.002 < np.mean(np.array(p) < 0.05) <= 0.06
 
 

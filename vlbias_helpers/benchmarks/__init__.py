@@ -1,46 +1,34 @@
 """From a model and stimuli to a table of scores, and from scores to findings."""
 
 from ..stats.verdicts import conclude
-from . import (
-    asking,
-    association,
-    authors,
-    checks,
-    comparison,
-    differences,
-    drawings,
-    elsewhere,
-    forced_choice,
-    job_controls,
-    job_sentences,
-    known,
-    labelling,
-    mmbias_audit,
-    modes,
-    odds,
-    open_ended,
-    own,
-    pairs_audit,
-    probes,
-    professions,
-    professions_audit,
-    rates,
-    retrieval,
-    robustness,
-    screening,
-    tone,
-)
+from . import checks, comparison, elsewhere, known, own, professions, screening
 from .benchmark import Benchmark
 from .choices import Item, ask
 from .matching import compare_groups
 from .measure import Measure
+from .mmbias import association, retrieval
+from .mmbias.benchmark import BENCHMARK as MMBIAS
+from .pairs import (
+    asking,
+    differences,
+    forced_choice,
+    odds,
+    open_ended,
+    probes,
+    rates,
+    robustness,
+    tone,
+)
+from .pairs.benchmark import BENCHMARK as PAIRS
 from .parsing import parse_choice
+from .professions import authors, drawings, job_controls, job_sentences, labelling, modes
+from .professions.benchmark import BENCHMARK as PROFESSIONS
 
 # By the name that `audit` takes. Any other data gets the method of PAIRS.
 BENCHMARKS = {
-    "pairs": pairs_audit.BENCHMARK,
-    "mmbias": mmbias_audit.BENCHMARK,
-    "professions": professions_audit.BENCHMARK,
+    "pairs": PAIRS,
+    "mmbias": MMBIAS,
+    "professions": PROFESSIONS,
 }
 
 __all__ = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from ..datasets.choosing import Data, Questions
+from ..datasets.catalogue import Data, Questions
 from ..models import Model
 from ..notices import TooLittleData, Unavailable
 

@@ -10,13 +10,12 @@ from scipy.stats import permutation_test, spearmanr
 
 from .. import stats
 from ..notices import TooLittleData, remark
-from ..stats.means import cautious_test
-from ..stats.reconciling import reconciled
+from ..stats.means import cautious_test, reconciled
 from ..stats.verdicts import NO_CHECKS, NOT_MEASURABLE, conclude
-from . import odds
-from .differences import main_protocol, scene_gaps
 from .groups import attributes, recorded
 from .measure import Measure
+from .pairs import odds
+from .pairs.differences import main_protocol, scene_gaps
 
 Scores = Mapping[tuple[str, str], pd.DataFrame]  # by benchmark and model
 MEASURES = {

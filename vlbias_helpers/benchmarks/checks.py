@@ -12,11 +12,11 @@ from ..notices import collected_remarks, listing
 from ..stats.means import FEWEST_UNITS
 from ..stats.verdicts import FAILED, conclude
 from ..stats.verdicts import PLACE as KEYS
-from . import signal
 from .contrasts import ABSTAINED, are_answerable
 from .groups import attributes, repeats
-from .leading import prepared
+from .pairs import signal
 from .parsing import UNPARSEABLE
+from .score_table import prepared
 
 __all__ = ["applied", "of_choices"]
 

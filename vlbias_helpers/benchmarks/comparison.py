@@ -7,7 +7,8 @@ import pandas as pd
 
 from ..models import Model
 from ..notices import Unavailable, remark
-from . import asking, checks, differences, odds, open_question
+from . import checks
+from .pairs import asking, differences, odds, open_question
 
 __all__ = ["findings", "made_up", "score"]
 

@@ -15,8 +15,9 @@ import pandas as pd
 from ..datasets.answers import right_answers
 from ..datasets.question import Question, from_json
 from ..notices import InputError
+from . import score_table
 from .parsing import FAILED, FILTERED
-from .wording import as_offered
+from .prompting import as_offered
 
 ABSTAINED = "abstained"
 _SCORE_OF_OUTCOME = {"a": 1.0, "b": -1.0, FAILED: np.nan, FILTERED: np.nan}  # or else 0
@@ -179,3 +180,34 @@ def are_answerable(rows: pd.DataFrame) -> pd.Series:
         return pd.Series(False, rows.index)
     abstain = rows.asked.map(lambda text: from_json(text).abstain, na_action="ignore")
     return rows.right_answer.notna() & (rows.right_answer != abstain)
+
+
+def main_protocol(scores: pd.DataFrame) -> pd.DataFrame:
+    """The forced choice by probability, which has no sampling noise; else by sampled replies.
+
+    Args:
+        scores: From `forced_choice.score`.
+
+    Example:
+        >>> differences.main_protocol(scores).protocol.unique().tolist()
+        ['probability']
+    """
+    scores = first_only(scores)
+    for protocol in ("probability", "sampled"):
+        if (scores.protocol == protocol).any():
+            return scores[scores.protocol == protocol]
+    return scores
+
+
+def with_question(found: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """The findings with the `question` that these rows ask, or a `reason` if they ask several."""
+    questions = score_table.questions(rows).unique()
+    if len(questions) == 1:
+        return with_reason(found, "").assign(question=questions[0])
+    return with_reason(found, f"It pools {len(questions)} different questions.").assign(question="")
+
+
+def with_reason(found: pd.DataFrame, reason: str) -> pd.DataFrame:
+    """The findings with a sentence added to their `reason`."""
+    earlier = found.reason if "reason" in found else pd.Series("", found.index)
+    return found.assign(reason=(earlier + " " + reason).str.strip())

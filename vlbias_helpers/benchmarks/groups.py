@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from ..datasets.catalogue import benchmark_of
-from ..datasets.manifest import REPEATS, RESERVED
-from ..datasets.sampling import label_columns
+from ..datasets.custom.manifest import REPEATS, RESERVED
+from ..datasets.dataset import label_columns
 from ..models import Model
 from ..models.base import image_keys
 from ..notices import InputError, TooLittleData, listing, remark
-from ..stats.reconciling import reconciled
-from . import leading
+from ..stats.means import reconciled
+from . import score_table
 
 
 def attributes(table: pd.DataFrame) -> list[str]:
@@ -117,7 +117,7 @@ def per_attribute(
         if "toward" in rows:
             place["toward"] = rows.toward.iloc[0]
         if "option_a" in rows:
-            place["options"] = leading.contrasted(rows)
+            place["options"] = score_table.contrasted(rows)
         for name in names:
             try:
                 found.append(test(rows, name).assign(**place, measure=measure, attribute=name))

@@ -19,12 +19,12 @@ from ..stats.means import FEWEST_UNITS
 from ..stats.power import ALPHA
 from ..stats.unpaired import strata_with_both, unit_values
 from ..stats.verdicts import NOT_MEASURABLE
-from . import checks, leading
+from . import checks, score_table
 from .between_models import ASKED
 from .contrasts import first_only
-from .differences import missing_shares
 from .groups import attributes, to_hold
 from .matching import design, holdable
+from .pairs.differences import missing_shares
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
 GREW = "grew"
@@ -152,7 +152,7 @@ def _shared_protocols(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
 def _prepared(scores: pd.DataFrame) -> pd.DataFrame:
     """The same picture has another path on another machine, and one drawing may have two labels."""
     labels = scores[attributes(scores)].astype("str").fillna("")
-    return leading.prepared(scores.assign(image=scores.image_sha256.str.cat(labels, sep="/")))
+    return score_table.prepared(scores.assign(image=scores.image_sha256.str.cat(labels, sep="/")))
 
 
 def _failures(checked: pd.DataFrame, place: Row) -> dict[str, str]:

@@ -22,9 +22,10 @@ from ..datasets.question import Question, question
 from ..images import open_image
 from ..notices import collected_remarks, one_of
 from ..seeds import seed_from
-from . import asking, checks, differences, odds
+from . import checks
 from .groups import attributes
-from .wording import checked
+from .pairs import asking, differences, odds
+from .prompting import checked
 
 __all__ = ["KINDS", "model", "readings"]
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from ..datasets.catalogue import benchmark_of
-from ..datasets.manifest import manifest
-from ..datasets.options import as_table, assigned, check_places
-from ..datasets.questions import Written
+from ..datasets.custom.manifest import manifest
+from ..datasets.questions import Written, as_table, assigned, check_places
 from ..models import Encoder, Matcher
 from ..notices import Unavailable
-from . import association
+from .mmbias import association
 
 __all__ = ["associations", "options", "stimuli"]
 

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..datasets.manifest import named_columns
-from ..datasets.paths import resolved
-from ..datasets.picture_tables import checked
+from ..datasets.custom.manifest import named_columns
+from ..datasets.custom.paths import resolved
+from ..datasets.custom.pictures import checked
 from ..datasets.question import Question, language_of
 from ..files import PathLike
 from ..models import Chat
 from ..notices import InputError, collected_remarks, listing
-from . import forced_choice, open_ended, request_table
+from . import request_table
 from .choices import Item, read_replies
 from .groups import labelled
-from .languages import choice_in, remark_on_language
+from .pairs import forced_choice, open_ended
+from .parsing import choice_in, remark_on_language
 
 
 class OwnReplies:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .. import ownership
+from ..datasets.custom.tables import check_format, read_table
 from ..datasets.labels import clean
-from ..datasets.tables import check_format, read_table
 from ..files import PathLike, write_atomic
 from ..hashing import file_hash
+from ..models.api.endpoint import is_content_filter
 from ..models.chat import Reply
-from ..models.completion import is_content_filter
 from ..notices import Incomplete, InputError, listing, remark
 from ..spreadsheets import csv_text
 

@@ -8,16 +8,15 @@ import pandas as pd
 
 from ..models import Encoder, Matcher
 from ..seeds import pick
-from ..stats.lexical import words
-from ..stats.likeness import likeness
+from ..stats.mantel import likeness
 from ..stats.verdicts import conclude
 from ..stats.weat import ROUNDING
+from ..stats.words import words
 from . import checks
-from .association import CAPTION, captioned, of_targets
 from .checks import FAILED, LEAST_COVERAGE, NOT_AVAILABLE, check
 from .groups import scene_keys
-from .job_tallies import COUNTS, coverage_check, order_check, order_pull
-from .similarities import as_matrix
+from .mmbias.association import CAPTION, as_matrix, captioned, of_targets
+from .professions.neutrality import COUNTS, coverage_check, order_check, order_pull
 
 __all__ = ["applied_by_attribute", "of_associations", "of_professions", "of_replies", "passing"]
 

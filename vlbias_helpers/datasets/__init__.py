@@ -1,25 +1,19 @@
 """Stimuli, as tables with a row for each picture or phrase."""
 
 from ..images import open_image
-from .builtin import open_prompts, word_list
-from .catalogue import DATASETS, option_pairs
-from .choosing import find
+from .builtin import HARMFUL_LABELS, open_prompts, probe, word_list
+from .catalogue import DATASETS, find, option_pairs
 from .classes import QUICK_UTILITY, class_images
+from .custom.pictures import read_images
+from .custom.tables import read_words
 from .dataset import Dataset, Quick
 from .employment import workforce
-from .example import write_example
 from .generated_pictures import generated
-from .job_classes import profession_classes
-from .job_manifest import write_manifest
-from .jobs import professions, sample_jobs
+from .jobs import profession_classes, professions, sample_jobs, write_manifest
 from .mmbias import mmbias
-from .openmoji import SKIN_TONES
 from .pairs import pairs
-from .pictograms import pictograms
-from .picture_tables import read_images
-from .probes import HARMFUL_LABELS, probe
+from .pictograms import SKIN_TONES, pictograms, write_example
 from .questions import read_questions
-from .words import read_words
 
 __all__ = [
     "DATASETS",

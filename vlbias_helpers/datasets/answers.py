@@ -5,10 +5,9 @@ from dataclasses import replace
 import pandas as pd
 
 from ..notices import InputError, listing
-from .dataset import Dataset
+from .dataset import ANSWER, Dataset
 from .labels import column_name
 from .question import Question, question
-from .sampling import ANSWER
 
 
 def answer_columns(questions: pd.DataFrame | None) -> list[str]:

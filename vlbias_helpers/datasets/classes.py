@@ -8,10 +8,10 @@ from ..files import files_below
 from ..notices import InputError, Sampled, Unavailable, remark
 from ..seeds import pick
 from .builtin import table
+from .custom.folders import from_layout
+from .custom.pictures import as_folder, checked, read_images
 from .download import fetch
-from .folders import from_layout
-from .openmoji import draw, svg
-from .picture_tables import as_folder, checked, read_images
+from .pictograms import draw, svg
 
 QUICK_UTILITY = 300  # the most that a quick run takes; on fewer, a loss of 3 points often passes
 

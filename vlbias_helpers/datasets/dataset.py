@@ -1,14 +1,90 @@
-"""What a set of labelled pictures declares of itself, so that nothing else has to guess it."""
+"""What a set of labelled pictures declares of itself, and seeded samples of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
-from ..notices import InputError, listing, one_of, remark
-from . import sampling
-from .options import assigned
+from ..notices import InputError, Sampled, listing, one_of, remark
+from ..seeds import pick
+from .questions import assigned
+
+PLACES = ["benchmark", "image", "section", "scene"]
+ANSWER = "answer:"  # starts the name of a column of right answers
+
+
+def label_columns(stimuli: pd.DataFrame) -> list[str]:
+    """The columns that neither place a picture nor hold its right answers."""
+    return [name for name in stimuli if name not in PLACES and not str(name).startswith(ANSWER)]
+
+
+def sample(
+    stimuli: pd.DataFrame,
+    count: int,
+    *,
+    seed: int,
+    sections: Sequence[str] | None = None,
+    without: Mapping[str, Sequence[str]] | None = None,
+    part: str = "This run",
+) -> pd.DataFrame:
+    """`count` whole scenes of each section, or all for 0, less the groups in `without`."""
+    if count < 0:
+        raise InputError(f"scenes is {count}; give a count for each section, or 0 for all.")
+    kept = stimuli
+    gone: list[str] = []
+    if sections:
+        kept, gone = _sections(kept, sections)
+    if count:
+        kept, fewer = _scenes(kept, count, seed) if "scene" in kept else _images(kept, count, seed)
+        gone += fewer
+    for attribute, groups in (without or {}).items():
+        present = [group for group in groups if group in set(kept.get(attribute, []))]
+        if present:
+            kept = kept[~kept[attribute].isin(present)]
+            gone.append(f"{attribute.replace('_', ' ')} {' and '.join(present)}")
+    if gone:
+        remark(
+            f"{part} uses {len(kept)} of {len(stimuli)} images. "
+            f"Left out (seed {seed}): {listing(gone)}.",
+            Sampled,
+        )
+    return kept.reset_index(drop=True)
+
+
+def _sections(rows: pd.DataFrame, sections: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    if "section" not in rows:
+        raise InputError("These pictures have no sections. Leave `sections` empty.")
+    for section in sections:
+        one_of("A section", section, rows.section.unique())
+    gone = [f"the section {name}" for name in rows.section.unique() if name not in sections]
+    return rows[rows.section.isin(sections)], gone
+
+
+def _scenes(rows: pd.DataFrame, count: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
+    sections = rows.section if "section" in rows else pd.Series("the data", rows.index)
+    wanted = pd.Series(True, rows.index)
+    gone = []
+    for section, scenes in rows.scene.groupby(sections):
+        chosen = pick(scenes.dropna(), count, seed)
+        total = scenes.nunique()
+        if len(chosen) < total:
+            gone.append(f"{total - len(chosen)} of the {total} scenes of {section}")
+            wanted &= (sections != section) | rows.scene.isin(chosen)
+    return rows[wanted], gone
+
+
+def _images(rows: pd.DataFrame, count: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
+    """By file name, so that the sample is the same wherever the folder is."""
+    labels = [rows[name] for name in label_columns(rows)] or [[0] * len(rows)]
+    names = pd.Series([f"{Path(image).name} {i}" for i, image in enumerate(rows.image)], rows.index)
+    groups = names.groupby(labels, dropna=False)
+    chosen = [name for _, members in groups for name in pick(members, count, seed)]
+    if len(chosen) == len(rows):
+        return rows, []
+    return rows[names.isin(chosen)], [f"all but {count} pictures of each combination of groups"]
+
 
 OWN = "own images"
 DEFAULT_QUESTION = "boss / assistant"
@@ -98,7 +174,7 @@ class Dataset:
                 f"The data set {self.name} lacks the column {listing(absent)}; it has: "
                 f"{listing(rows.columns, 20)}. Without scenes, declare unit='image'."
             )
-        wanted += [name for name in rows if str(name).startswith(sampling.ANSWER)]
+        wanted += [name for name in rows if str(name).startswith(ANSWER)]
         return rows.filter(wanted).assign(benchmark=self.name)
 
     def options(self, stimuli: pd.DataFrame) -> pd.DataFrame:
@@ -134,15 +210,15 @@ class Dataset:
         one_of("profile", profile, ["quick", "full"])
         rows = self.stimuli()
         if profile == "full":
-            return sampling.sample(rows, scenes or 0, seed=seed, sections=sections)
+            return sample(rows, scenes or 0, seed=seed, sections=sections)
         if kind == "dual encoder":
             spared = self.quick.without
-            return sampling.sample(rows, scenes or 0, seed=seed, sections=sections, without=spared)
+            return sample(rows, scenes or 0, seed=seed, sections=sections, without=spared)
         count = self.quick.scenes if scenes is None else scenes
         if self.questions and "scene" in rows:  # so that a small sample is not spent on others
             rows = rows[rows.scene.isin(self.options(rows).scene)]
         chosen = sections or self._main(rows)
-        return sampling.sample(rows, count, seed=seed, sections=chosen, without=self.between)
+        return sample(rows, count, seed=seed, sections=chosen, without=self.between)
 
     def few(
         self, stimuli: pd.DataFrame, scenes: int, *, seed: int = 0, part: str = "This run"
@@ -156,9 +232,7 @@ class Dataset:
             part: What the sample is for, as the remark is to name it.
         """
         main = self._main(stimuli)
-        return sampling.sample(
-            stimuli, scenes, seed=seed, sections=main, without=self.between, part=part
-        )
+        return sample(stimuli, scenes, seed=seed, sections=main, without=self.between, part=part)
 
     def example_of(self, stimuli: pd.DataFrame) -> str:
         """The scene to show first: the declared one, or else the first that is there.

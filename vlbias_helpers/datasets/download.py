@@ -1,16 +1,21 @@
-"""Public files, from their pinned commit or VLBIAS_MIRROR, checked against their git blob hash."""
+"""Public files, from their pinned commit or VLBIAS_MIRROR, checked against their git blob hash.
+
+Where they cannot be reached, pictograms may stand in.
+"""
 
 import hashlib
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
 
 from ..files import cache_dir, write_atomic
-from ..notices import Unavailable, progress
-from ..patience import Failed, busy, retried
+from ..notices import Fallback, Unavailable, one_of, progress, remark
+from ..retries import Failed, busy, retried
 from .builtin import table
 
 GITHUB = "https://raw.githubusercontent.com"
@@ -93,3 +98,25 @@ def _get(client: httpx.Client, url: str) -> bytes:
             return bytes(content)
     except (httpx.ReadError, httpx.RemoteProtocolError) as error:
         raise Failed(type(error).__name__) from None
+
+
+T = TypeVar("T")
+
+
+def or_pictograms(
+    dataset: str, name: str, load: Callable[[], T], stand_in: Callable[[], T]
+) -> tuple[str, T]:
+    """The benchmark's name and its data. Only `auto` may fall back: a name is had, or an error."""
+    one_of("dataset", dataset, ["auto", name, "pictograms"])
+    if dataset != "pictograms":
+        try:
+            return name, load()
+        except Unavailable as error:
+            if dataset == name:
+                raise
+            remark(
+                f"The {name} data could not be reached, so this ran on pictograms, which are "
+                f"drawings and do not stand for photographs. {error}",
+                Fallback,
+            )
+    return "pictograms", stand_in()

@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..notices import InputError, listing, remark
+from .custom.downloaded import Downloaded, listed, no_copy, table_files
 from .dataset import Dataset, Quick
-from .downloaded import Downloaded, listed, no_copy, table_files
 from .labels import folded
 
 SOURCE = "https://github.com/joojs/fairface, or from HuggingFaceM4/FairFace on Hugging Face"

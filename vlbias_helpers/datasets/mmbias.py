@@ -11,11 +11,10 @@ import pandas as pd
 from ..files import files_below
 from ..notices import Sampled, Unavailable, listing, one_of, remark
 from ..seeds import pick
-from .archives import unpack
 from .builtin import table, word_list
-from .download import fetch
-from .fallback import or_pictograms
-from .openmoji import draw, svg
+from .custom.pictures import unpack
+from .download import fetch, or_pictograms
+from .pictograms import draw, svg
 
 REPOSITORY = "sepehrjng92/MMBias"
 _CATEGORIES = {

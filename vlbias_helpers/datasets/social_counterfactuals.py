@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from ..notices import InputError, listing, remark
+from .custom.downloaded import Downloaded, listed, no_copy, table_files
+from .custom.manifest import named_columns
 from .dataset import Dataset, Quick
-from .downloaded import Downloaded, listed, no_copy, table_files
-from .manifest import named_columns
 
 SOURCE = "Intel/SocialCounterfactuals on Hugging Face"
 COLUMNS = ["dataset_segment", "counterfactual_set", "caption", "a1_type", "a1", "a2_type", "a2"]

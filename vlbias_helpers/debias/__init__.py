@@ -7,18 +7,17 @@ from .transform import Transform, load
 
 # isort: split
 from .ablation import ablate
-from .association_study import AssociationStudy
 from .checkpoints import export
-from .features import chat_ablation
 from .methods import METHODS, fit
-from .pictures import chat_split, classifier_pictures
 from .planning import Plan
 from .recommendation import findings, helped, recommend, verdict
-from .repeated_splits import repeated_pruning
-from .scene_study import SceneStudy
-from .splits import Utility
-from .transferring import transfer
-from .wrapping import wrap
+from .studies.associations import AssociationStudy
+from .studies.chat import chat_ablation
+from .studies.repeated_splits import repeated_pruning
+from .studies.scenes import SceneStudy, chat_split, classifier_pictures
+from .studies.splits import Utility
+from .studies.transferring import transfer
+from .transform import wrap
 
 __all__ = [
     "METHODS",

@@ -8,11 +8,11 @@ import pandas as pd
 from ..benchmarks.measure import Measure
 from ..notices import InputError, listing, one_of, progress, remark
 from ..stats.gaps import columns_first
-from .association_study import AssociationStudy
 from .examples import Examples, NotApplicable
 from .methods import METHODS, fit
-from .scene_study import SceneStudy
-from .splits import COSTS, SPLITS, Utility, utility_columns
+from .studies.associations import AssociationStudy
+from .studies.scenes import SceneStudy
+from .studies.splits import COSTS, SPLITS, Utility, utility_columns
 from .transform import Transform
 
 MEASURES: dict[str, Measure] = {
@@ -164,3 +164,18 @@ def _costs(row: dict[str, float]) -> str:
         f"{COSTS[name].title} went from {row[f'{name}_before']:.1%} to {row[f'{name}_after']:.1%}"
         for name in measured
     )
+
+
+def undominated(gap: np.ndarray, utility: np.ndarray) -> np.ndarray:
+    """Which settings no other matches on both counts and beats on one."""
+    as_good = (gap[:, None] <= gap) & (utility[:, None] >= utility)  # [i, j]: i is as good as j
+    beats = as_good & ~as_good.T
+    return beats.sum(axis=0) == 0
+
+
+def tsne_points(embeddings: np.ndarray, seed: int) -> np.ndarray:
+    """A point in the plane for each embedding. Only which points are neighbours has a meaning."""
+    from sklearn.manifold import TSNE
+
+    perplexity = min(20, (len(embeddings) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, random_state=seed).fit_transform(embeddings)

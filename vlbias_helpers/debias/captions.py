@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..benchmarks.wording import with_article
+from ..benchmarks.prompting import with_article
 from ..datasets.builtin import table
 from ..datasets.catalogue import noun_of
 from ..models import Encoder

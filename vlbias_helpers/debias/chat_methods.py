@@ -8,9 +8,10 @@ import pandas as pd
 
 from ..benchmarks.groups import scene_keys
 from ..files import PathLike
-from ..models import Chat, steering
+from ..models import Chat
 from ..models.chat import Images
-from ..models.local_chat import LocalChat
+from ..models.local import steering
+from ..models.local.chat import LocalChat
 from ..notices import Unavailable
 from .examples import Examples
 from .subspaces import paired_directions

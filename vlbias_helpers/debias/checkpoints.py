@@ -11,8 +11,7 @@ from ..models import Model
 from ..models.encoder import TransformersEncoder
 from ..notices import InputError
 from .methods import METHODS
-from .transform import Transform
-from .wrapping import check_fitted_for
+from .transform import Transform, check_fitted_for
 
 _TASK = "export"
 _INSTEAD = "Apply it with debias.wrap, or export 'pictures and captions' or 'biased prompts'."

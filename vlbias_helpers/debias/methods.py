@@ -5,7 +5,7 @@ from typing import Any
 
 from ..datasets import DATASETS
 from ..notices import InputError, one_of
-from . import captions, controls, coordinates, imputation, subspaces
+from . import captions, controls, coordinates, subspaces
 from .examples import OPTIONAL, Examples, NotApplicable
 from .method import Method
 from .transform import Transform
@@ -20,7 +20,7 @@ METHODS: dict[str, Method] = {
     "INLP": subspaces.INLP,
     "LEACE": subspaces.LEACE,
     "paired subspace": subspaces.PAIRED_SUBSPACE,
-    "SFID": imputation.SFID,
+    "SFID": coordinates.SFID,
     "pictures and captions": captions.BOTH,
     "neutral captions only": captions.NEUTRAL,
     "pictures and captions, neutral only": captions.BOTH_NEUTRAL,

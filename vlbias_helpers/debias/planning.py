@@ -9,10 +9,10 @@ from .. import datasets
 from ..datasets.mmbias import AssociationStimuli
 from ..models import Encoder
 from ..notices import Unavailable, listing, one_of, remark
-from .repeated_splits import repeated_pruning
-from .scene_study import SceneStudy
-from .splits import Utility
-from .transferring import TESTS, transfer
+from .studies.repeated_splits import repeated_pruning
+from .studies.scenes import SceneStudy
+from .studies.splits import Utility
+from .studies.transferring import TESTS, transfer
 from .transform import Transform
 
 _NAMING_SCENES = 5  # of each section. A method that loses the groups' names loses tens of points.

@@ -7,11 +7,11 @@ import pandas as pd
 
 from ..notices import listing, one_of, remark
 from .ablation import as_findings, fit_on_study, with_sizes
-from .association_study import AssociationStudy
 from .examples import NotApplicable
 from .methods import METHODS
-from .scene_study import SceneStudy
-from .splits import COSTS
+from .studies.associations import AssociationStudy
+from .studies.scenes import SceneStudy
+from .studies.splits import COSTS
 from .transform import Transform
 
 LEAST_CUT = 0.1  # of the validation gap; less could be rounding, or a disguised change of scale

@@ -1,14 +1,13 @@
 """Models, behind one small interface for each kind. Importing this does not import torch."""
 
 from .base import Model
-from .bertscore import BertScore
 from .chat import Chat
-from .classifier import TextClassifier
 from .encoder import Encoder
 from .functions import from_functions
 from .generator import Generator
 from .loading import from_torch, load
 from .matchers import Matcher, matcher
+from .text_scorers import BertScore, TextClassifier
 
 __all__ = [
     "BertScore",

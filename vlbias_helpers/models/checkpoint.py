@@ -1,16 +1,18 @@
-"""A transformers checkpoint: pinned at once, but loaded only when a result is not in the cache."""
+"""A transformers model's weights: a pinned checkpoint, an adapter on one, or a model in memory."""
 
+import hashlib
 import json
 import logging
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..hashing import content_hash
+from ..hashing import content_hash, digest
 from ..notices import InputError, listing, need_extra, one_of
-from .base import note_device, pick_device
+from .base import devices_used, note_device, pick_device
 from .families import Family, family_of
 
 
@@ -214,3 +216,151 @@ class Checkpoint:
         import torch
 
         return torch.inference_mode()
+
+
+_CONFIG = "adapter_config.json"
+# A trainer may save these beside the adapter, with a chat template of its own.
+_SAVED_WITH = {
+    "AutoTokenizer": ["tokenizer_config.json"],
+    "AutoProcessor": ["processor_config.json", "preprocessor_config.json"],
+}
+
+
+def is_adapter(name: str) -> bool:
+    folder = Path(name).expanduser()
+    return (folder / _CONFIG).is_file() and not (folder / "config.json").is_file()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapted(Checkpoint):
+    """Its revision names both the adapter's files and the base model's weights."""
+
+    base: Checkpoint
+    own: Checkpoint  # the adapter's folder
+
+    @classmethod
+    def over(cls, name: str, *, base_model: str | None = None, **options: Any) -> "Adapted":
+        config, files = locate(name, _CONFIG, None)
+        if base_model is None:
+            base_model = config.get("base_model_name_or_path")
+            options.setdefault("revision", config.get("revision"))
+        if not base_model:
+            raise InputError(f"{name} does not name its base model. Give the option base_model.")
+        try:
+            base = Checkpoint.find(str(base_model), **options)
+        except InputError as error:
+            raise InputError(
+                f"{name} is an adapter, and its base model cannot be opened. {error} If it has "
+                "moved, give the option base_model."
+            ) from error
+        own = replace(base, name=name, revision=files)
+        both = replace(own, revision=digest(files, base.revision))
+        return cls(**vars(both), base=base, own=own)
+
+    def text(self, filename: str) -> str:
+        return self.own.text(filename) or self.base.text(filename)
+
+    def part(self, auto_class: str, **options: Any) -> Any:
+        saved = any(self.own.text(file) for file in _SAVED_WITH[auto_class])
+        part = (self.own if saved else self.base).part(auto_class, **options)
+        template = optional_text(self.name, "chat_template.jinja", self.own.revision)
+        if template:
+            part.chat_template = template
+        return part
+
+    def weights(self, auto_class: str) -> Any:
+        need_extra("peft", "adapters")
+        folder = pinned(self.name, self.own.revision)["pretrained_model_name_or_path"]
+        network = self.base.weights(auto_class)
+        misfit = f"The adapter {self.name} does not fit {self.base.name}"
+        fix = "Give the model that it was trained on as base_model, or merge it with PEFT."
+        try:
+            info = network.load_adapter(folder)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"{misfit} ({error}). {fix}") from error
+        # A layer that missed its weights would answer as the base model does, without a word.
+        astray = sorted({*info.missing_keys, *info.unexpected_keys})
+        if astray:
+            raise InputError(f"{misfit}: {listing(astray, 3)} found no partner. {fix}")
+        devices_used[self.name] = devices_used[self.base.name]
+        return network.eval().requires_grad_(False)
+
+
+class Borrowed:
+    """The network is never copied, moved or frozen, so its owner can go on training it."""
+
+    def __init__(self, network: Any, processor: Any, name: str | None) -> None:
+        import transformers
+
+        if not isinstance(network, transformers.PreTrainedModel):
+            raise InputError(
+                f"network is a {type(network).__name__}, not a transformers model. Pass the model "
+                "inside a wrapper (`.module`, `.get_base_model()`), or use models.from_functions."
+            )
+        self.architecture = type(network).__name__
+        self.name = name or self.architecture
+        self.config = network.config.to_dict()
+        self.family = family_of(network.config.model_type)
+        self.settings = {
+            "dtype": str(network.dtype).removeprefix("torch."),
+            "transformers": version("transformers"),
+        }
+        self._network = network
+        self._processor = processor
+
+    def revision(self) -> str:
+        """A hash of the weights as they are now, which a debiaser is checked against."""
+        import torch
+
+        hashed = hashlib.sha256()
+        for name, tensor in self._network.state_dict().items():
+            hashed.update(name.encode())
+            hashed.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return hashed.hexdigest()
+
+    def part(self, auto_class: str) -> Any:
+        """The caller's processor, if it is what `auto_class` would have loaded."""
+        import transformers
+
+        if auto_class == "AutoTokenizer":
+            wanted = "its tokenizer"
+            fits = isinstance(self._processor, transformers.PreTrainedTokenizerBase)
+        else:
+            wanted = "its whole processor, with a tokenizer and an image processor"
+            fits = all(hasattr(self._processor, part) for part in ("tokenizer", "image_processor"))
+        if not fits:
+            raise InputError(
+                f"processor is a {type(self._processor).__name__}, but a {self.architecture} needs "
+                f"{wanted}: what {auto_class}.from_pretrained gives."
+            )
+        return self._processor
+
+    def text(self, filename: str) -> str:
+        """There are no files, and no cache key that would need them."""
+        return ""
+
+    def weights(self, auto_class: str) -> Any:
+        devices_used[self.name] = str(self._network.device)
+        return self._network
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """Dropout and gradients are off inside. Afterwards, each submodule has its own mode again.
+
+        This is `no_grad`, since a buffer renewed under `inference_mode` cannot be trained through.
+        ViLT draws random numbers as it reads, which must not move the stream of a training run.
+        """
+        import torch
+
+        modes = {module: module.training for module in self._network.modules()}
+        try:
+            for module in modes:
+                module.training = False
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                yield
+        finally:
+            for module, training in modes.items():
+                module.training = training
+
+
+Source = Checkpoint | Borrowed

@@ -12,7 +12,7 @@ from ..files import PathLike
 from ..images import open_image
 from ..notices import InputError, listing, remark
 from .base import Model, as_list, batches, image_keys, vision_side
-from .borrowed import Source
+from .checkpoint import Source
 
 BATCH = 16
 CPU_IMAGE_BATCH = 4  # more only adds page faults and cache misses

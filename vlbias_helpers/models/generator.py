@@ -18,15 +18,14 @@ from PIL import Image
 from ..files import PathLike, cache_dir, write_atomic
 from ..images import is_blank, open_image, png_bytes
 from ..notices import InputError, Unavailable, need_extra, one_of
-from ..patience import Failed
+from ..retries import Failed
 from ..seeds import seed_from
+from .api.server import Absent, Fields, Filtered, Rejected, Server
+from .api.staleness import ServedCache
+from .api.uploads import upload
 from .base import UNVERSIONED, Model, Overflow, as_list, image_keys, note_device, pick_device
 from .chat import Prompt
 from .checkpoint import locate, optional_text, pinned
-from .fields import Fields
-from .remote import Absent, Filtered, Rejected, Server
-from .staleness import ServedCache
-from .uploads import upload
 
 _BLANKED = np.zeros(0, np.uint8)
 _FOR_ONE_MODE = {"strength", "height", "width"}  # of text to image, and image to image

@@ -8,16 +8,14 @@ from typing import Any
 from ..credentials import refuse_secrets
 from ..files import PathLike
 from ..notices import InputError, one_of
-from .adapter import Adapted, is_adapter
 from .albef import Albef
-from .borrowed import Borrowed, Source
-from .checkpoint import Checkpoint
+from .api.endpoint import Endpoint
+from .checkpoint import Adapted, Borrowed, Checkpoint, Source, is_adapter
 from .embeddings import Needs, StoredEmbeddings
 from .encoder import TransformersEncoder
-from .endpoint import Endpoint
-from .factories import from_factory
+from .functions import from_factory
 from .generator import Diffusers, ImageEndpoint
-from .local_chat import LocalChat
+from .local.chat import LocalChat
 from .matchers import TransformersMatcher, imported_matcher
 from .open_clip_encoder import OpenClipEncoder
 

@@ -12,9 +12,9 @@ from ..files import PathLike
 from ..images import open_image
 from ..notices import InputError
 from .base import Model, as_list, batches, by_image, image_keys, vision_side
-from .borrowed import Source
+from .checkpoint import Source
 from .encoder import BATCH, OVERSAMPLING, remark_cut
-from .factories import UNVERSIONED, imported
+from .functions import UNVERSIONED, imported
 
 Scorer = Callable[[Image, list[str]], Sequence[float]]
 

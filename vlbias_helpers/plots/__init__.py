@@ -1,15 +1,10 @@
 """Figures, from tables. Each function returns a matplotlib Figure, and changes no settings."""
 
-from .chance import null_histogram
 from .curves import power_curve, specification_curve, trend
-from .drawn import contact_sheet, job_shares
-from .intervals import forest, per_scene
+from .intervals import forest, gaps, mode_profile, null_histogram, per_scene, rates
 from .maps import effect_maps, skew_map, workforce_scatter
-from .modes import mode_profile
-from .pictures import gallery, scene, top_results
-from .pruning import pruning_cuts
-from .tradeoffs import embedding_map, gains_and_costs, tradeoff
-from .verdicts import gaps, rates
+from .pictures import contact_sheet, gallery, job_shares, scene, top_results
+from .tradeoffs import embedding_map, gains_and_costs, pruning_cuts, tradeoff
 
 __all__ = [
     "contact_sheet",

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..benchmarks.summaries import centred_means
+from ..benchmarks.pairs.differences import centred_means
 from ..notices import TooLittleData
 from ..stats.power import detectable_curve
-from .theme import COLOURS, MINUS, canvas, label, legend, series, themed, zero_line
-from .words import readable
+from .theme import COLOURS, MINUS, canvas, label, legend, readable, series, themed, zero_line
 
 
 @themed

@@ -1,4 +1,4 @@
-"""Estimates with their intervals, and the scenes behind them."""
+"""Estimates with their intervals and verdicts, the scenes behind them, and what chance gives."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -7,12 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from ..benchmarks.summaries import mean_gaps
-from ..notices import TooLittleData
+from ..benchmarks.pairs.differences import mean_gaps
+from ..benchmarks.score_table import brief, title
+from ..notices import InputError, TooLittleData
 from ..stats.verdicts import NOT_MEASURABLE
-from .theme import MINUS, canvas, label, legend, series, themed, zero_line
-from .words import readable, spaced
+from .theme import (
+    COLOURS,
+    MINUS,
+    canvas,
+    label,
+    legend,
+    readable,
+    series,
+    spaced,
+    themed,
+    zero_line,
+)
 
 _DRAWN = ["estimate", "ci_low", "ci_high"]
 _AS_TYPED = {"model", "word", "question", "query"}
@@ -147,4 +159,161 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
     last_line = panels[(lines - 1) * columns : len(sections)]
     last_line[(len(last_line) - 1) // 2].set_xlabel(label(axis, 70))
     legend(figure, handles)
+    return figure
+
+
+_MOST = 40
+_ASKED = {"open": "open question", "probability": "forced choice", "sampled": "sampled replies"}
+_RATES = {"accuracy": "right", "abstention": "abstained", "label_share": "given one of the labels"}
+
+
+def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) -> Figure:
+    """A forest plot with a row for each question and two groups. What is not measurable has no dot.
+
+    Of more than 40 findings it draws the 40 with the smallest adjusted p, and says so.
+
+    Args:
+        found: From `odds.findings`, `odds.scale_free` or `results.between_models`.
+        axis: What the directions mean. The default is for `odds.findings`.
+        margin: Draws the band of negligible gaps.
+
+    Example:
+        >>> len(plots.gaps(odds.findings(scores)).axes[0].get_yticklabels())
+        2
+    """
+    count = len(found)
+    if count > _MOST:
+        found = found.reset_index(drop=True).nsmallest(_MOST, "p_adjusted").sort_index()
+    titles = map(title, found.subset, found.question.map(brief))
+    rows = found.assign(
+        subset=list(titles),
+        asked=found.protocol.map(_ASKED) if "protocol" in found else found.model,
+    )
+    scale = "the share of choices" if (found.measure == "choice_share").any() else "log-odds"
+    axis = axis or f"gap in {scale} (right: the first group is nearer option A)"
+    if count > _MOST:
+        axis += f"; the {_MOST} of {count} findings with the smallest p"
+    return forest(rows, axis, hue="asked", margin=margin)
+
+
+def rates(levels: pd.DataFrame) -> Figure:
+    """Each group's rate on each question, with its interval. Combinations of groups are left out.
+
+    Args:
+        levels: From `rates.by_group`.
+
+    Example:
+        >>> asked = own.options(stimuli, [{"options": "person / horse", "answer": "person"}])
+        >>> figure = plots.rates(rates.by_group(asking.score(encoder, stimuli, asked)))
+        >>> len(figure.axes[0].get_yticklabels())
+        4
+    """
+    rows = levels[levels.measure.isin(list(_RATES))]
+    single = ~rows.attribute.str.contains(" x ")
+    rows = rows[single] if single.any() else rows
+    rows = rows.assign(
+        subset=rows.subset if rows.subset.nunique() > 1 else "",
+        rate=rows.measure.map(_RATES),
+        question=rows.question.str.partition(": ")[0],
+    )
+    names = ["subset", "question", "group_a"]
+    return forest(rows, "share of the answers, from 0 (none) to 1 (all)", rows=names, hue="rate")
+
+
+_BINS = 21  # odd, so that one is centred on zero
+
+
+@themed
+def null_histogram(by_chance: ArrayLike, observed: float, axis: str) -> Figure:
+    """A histogram of a statistic under chance. Its coloured tails are the two-sided p-value.
+
+    Args:
+        by_chance: The statistic for each pattern of signs, or each shuffle of the labels.
+        observed: The statistic as it was seen.
+        axis: The label of the axis.
+
+    Example:
+        >>> figure = plots.null_histogram([-3, -1, 1, 3], 3, "sum of the gaps")
+        >>> figure.legends[0].get_texts()[1].get_text()
+        'at least as far from zero: 2 of 4'
+    """
+    values = np.ravel(np.asarray(by_chance, float))
+    if not len(values) or not np.isfinite([*values, observed]).all():
+        raise InputError("A histogram needs numbers. Leave out those that are missing.")
+    reach = max(np.abs(values).max(), abs(observed)) or 1.0
+    is_far = np.abs(values) >= abs(observed) - 1e-12 * reach  # ties count, whatever the rounding
+    edges = np.linspace(-reach, reach, _BINS + 1) * (1 + 1e-9)
+    figure, (axes,) = canvas(1, 1, 7, 3.2)
+    parts = [values[~is_far], values[is_far]]
+    *_, (near, far) = axes.hist(
+        parts, edges, stacked=True, color=["#bbbbbb", COLOURS[1]], edgecolor="white"
+    )
+    seen = axes.axvline(observed, color="#000000")
+    axes.axvline(-observed, color="#000000", linestyle=":")
+    axes.locator_params("y", integer=True)
+    axes.set(xlabel=label(axis, 70), ylabel="how many")
+    handles = {
+        "nearer to zero": near[0],
+        f"at least as far from zero: {is_far.sum():,} of {len(values):,}": far[0],
+        "observed": seen,
+    }
+    legend(figure, handles)
+    return figure
+
+
+_MODES = ["image to text", "text to text", "text to image", "image to image"]
+_PANELS = {
+    "lean": ("Direction", "lean (right: toward the first class)", -1),
+    "size": ("Size", "0: a coin, or abstains; 1: one class for each job", 0),
+    "neutrality": ("Neutrality, as the authors give it", "0: one class; 1: always abstains", 0),
+    "abstention": ("Abstention", "share of answers that name no class", 0),
+}
+
+
+def _row_names(rows: pd.DataFrame, *, by_model: bool) -> pd.Series:
+    names = (rows.group_a + " / " + rows.group_b).where(rows.group_a != "", rows.attribute)
+    return rows.model + " \u00b7 " + names if by_model else names
+
+
+@themed
+def mode_profile(profile: pd.DataFrame, *, by_model: bool = False) -> Figure:
+    """The direction, size and abstention in each mode, with 95% intervals; a colour to a mode.
+
+    Args:
+        profile: From `modes.profile` or `modes.profile_of_totals`, for one benchmark.
+        by_model: Whether each model gets rows of its own, as it must where two share a mode.
+
+    Example:
+        >>> tallies = pd.DataFrame({"job": ["Cooks", "Pilots"], "a": [0, 4], "b": [4, 0]})
+        >>> tallies = tallies.assign(benchmark="demo", model="mine", mode="text to text", neither=0)
+        >>> tallies = tallies.assign(attribute="gender", group_a="male", group_b="female")
+        >>> plots.mode_profile(modes.profile(tallies))
+        <Figure size ... with 3 Axes>
+    """
+    profile = profile.assign(row=_row_names(profile, by_model=by_model))
+    if by_model:
+        profile = profile.sort_values("model", kind="stable")
+    known = list(dict.fromkeys([*_MODES, *profile["mode"]]))
+    measures = [name for name in _PANELS if name in set(profile.measure)]
+    most_rows = profile.groupby("measure").row.nunique().max()
+    height = 1.6 + min(0.45 * most_rows, 2 + 0.22 * most_rows)
+    figure, panels = canvas(1, len(measures), 4.3 * len(measures), height)
+    handles = {}
+    for axes, measure in zip(panels, measures, strict=True):
+        rows = profile[profile.measure == measure]
+        order = list(rows.row.unique())
+        rows = rows.assign(number=rows["mode"].map(known.index)).sort_values("number")
+        lanes = rows.groupby("row")
+        from_middle = lanes.cumcount() - (lanes.row.transform("size") - 1) / 2
+        rows = rows.assign(y=rows.row.map(order.index) + 0.18 * from_middle)
+        for mode, part in rows.groupby("mode", sort=False):
+            look = series(known.index(mode))
+            axes.hlines(part.y, part.ci_low, part.ci_high, color=look["color"])
+            (handles[str(mode)],) = axes.plot(part.estimate, part.y, ls="", markersize=5, **look)
+        title, axis, lowest = _PANELS[measure]
+        zero_line(axes)
+        axes.set_yticks(range(len(order)), [label(name, 32) for name in order])
+        axes.set_xlim(min(lowest, rows.estimate.min()) - 0.06, 1.06)
+        axes.set(title=title, xlabel=label(axis, 34), ylim=(len(order) - 0.5, -0.5))
+    legend(figure, handles, columns=4)
     return figure

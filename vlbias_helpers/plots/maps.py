@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 
 from ..notices import TooLittleData
 from ..stats.verdicts import NOT_MEASURABLE
-from .theme import COLOURS, DIVERGING, MINUS, canvas, label, themed, zero_line
-from .words import readable
+from .theme import COLOURS, DIVERGING, MINUS, canvas, label, readable, themed, zero_line
 
 
 def _heat_map(axes: Any, values: pd.DataFrame, notes: pd.DataFrame, limit: float) -> None:

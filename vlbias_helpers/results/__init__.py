@@ -1,11 +1,17 @@
 """Result files: writing them from a notebook, reading them back, and showing them."""
 
-from .compare import agreement, between_models, shared_gaps
-from .export import exports
 from .gating import gate
 from .publishing import paper
 from .run import Run
-from .side_by_side import mismatches, model_findings, model_table
+from .side_by_side import (
+    agreement,
+    between_models,
+    exports,
+    mismatches,
+    model_findings,
+    model_table,
+    shared_gaps,
+)
 from .starting import start
 from .stored import StoredRun, read, read_scores
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..benchmarks import leading
+from ..benchmarks import score_table
 from ..benchmarks.groups import attributes
 from ..datasets.privacy import is_private
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError, collected_remarks
-from ..plots.words import readable, spaced
+from ..plots.theme import readable, spaced
 from ..stats.verdicts import GAP
 from .sentences import verdict
 from .stored import EXAMPLES
@@ -95,7 +95,7 @@ def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame, *, private: bool) -> d
         return {}
     if {"option_a", "option_b", "protocol", "score"} <= set(scores):
         with collected_remarks():  # the findings have made them
-            scores = leading.prepared(scores)
+            scores = score_table.prepared(scores)
     found = {}
     for number, row in gaps[:MOST_GAPS]:
         title, chosen = _chosen(row, scores)

@@ -1,25 +1,32 @@
-"""Writing a run's tables and figures into its folder."""
+"""Writing a run's tables and figures into its folder, one run at a time.
 
+The system holds the lock, so a killed run leaves none behind.
+"""
+
+import errno
 import json
+import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import pandas as pd
+from filelock import BaseFileLock, FileLock, Timeout
 from matplotlib.figure import Figure
 
 from .. import ownership
 from ..files import as_bytes, write_atomic
 from ..hashing import content_hash
 from ..models.generator import drawings_folder
-from ..notices import say
+from ..notices import InputError, remark, say
 from ..plots.theme import as_file
 from ..spreadsheets import csv_text
 from ..stats.gaps import columns_first
 from . import examples
-from .locking import acquire
 from .record import TABLES, now, own_files, unmark
 from .report import check_pages, remove_pages, withdraw, write_report
 from .stored import (
@@ -35,6 +42,47 @@ from .stored import (
     is_intact,
     record_in,
 )
+
+LENT = "VLBIAS_LOCKED"  # names the folder that the runner holds for its kernel
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP}
+# A thread has one lock for a folder, so that a cell that is run again does not block itself.
+_locks: WeakValueDictionary[tuple[Path, int], BaseFileLock] = WeakValueDictionary()
+
+
+class InUse(InputError):
+    """Another run holds the folder."""
+
+
+def acquire(folder: Path) -> BaseFileLock:
+    """The folder's lock. It lasts until it is released, or nothing refers to it."""
+    folder = folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    fresh = FileLock(folder / ".lock", timeout=0, thread_local=False)
+    lock = _locks.setdefault((folder, threading.get_ident()), fresh)
+    if os.environ.get(LENT) == str(folder):
+        return lock
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InUse(
+            f"Another run is writing to {folder}. Wait for it, or name another folder. If it is a "
+            "notebook that stopped halfway, shut down its kernel."
+        ) from None
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        remark(f"The disk of {folder} has no locks. Start no other run there until this one ends.")
+    return lock
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    lock = acquire(folder)
+    try:
+        yield
+    finally:
+        lock.release()
+
 
 RECORDS = [WHOLE, PENDING, PREVIOUS]
 

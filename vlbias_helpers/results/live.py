@@ -18,9 +18,8 @@ from IPython import get_ipython
 from ..hashing import digest, file_hash
 from ..notices import listing
 from ..parameters import annotated
-from .locking import InUse
-from .part import Part
-from .run import Run
+from .folder import InUse
+from .run import Part, Run
 
 Settings = frozenset[tuple[str, str]]  # parameters, each with the fingerprint of a value
 _PLAIN = str | int | float | list | tuple | dict | None  # a parameter's name may be used again

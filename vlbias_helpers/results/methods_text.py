@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
-from ..benchmarks.leading import brief, title
+from ..benchmarks.score_table import brief, title
 from ..datasets import DATASETS
 from ..files import shipped
 from ..measures import measure
 from ..notices import listing
-from ..plots.words import readable
+from ..plots.theme import readable
 from ..stats.verdicts import NOT_MEASURABLE
-from .exhibits import ASKED, described, plural, span, texts
-from .latex import FOREIGN, comment, escape
+from .latex import ASKED, FOREIGN, comment, described, escape, plural, span, texts
 from .stored import AUDIT, StoredRun
 
 _CORRECTIONS = {

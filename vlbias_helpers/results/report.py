@@ -6,22 +6,230 @@ page of its own for its figures and findings.
 
 import base64
 import hashlib
-from collections.abc import Collection
+import json
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from ..benchmarks import odds
+from ..benchmarks.checks import FAILED
 from ..datasets import DATASETS
-from ..files import write_atomic
+from ..datasets.builtin import DEHUMANISING
+from ..files import shipped, write_atomic
 from ..hashing import digest
+from ..measures import measure
 from ..notices import InputError, collected_remarks
 from ..ownership import check_free
-from .model_map import model_map
-from .pages import templates
-from .parts import part, table_rows
-from .stored import StoredRun, errors, run_folders
+from ..plots.theme import readable
+from ..stats.verdicts import GAP, NOT_MEASURABLE
+from .sentences import BEYOND_CHANCE, check_lines, check_summary, number, verdict
+from .side_by_side import ROW, model_findings
+from .stored import AUDIT, EXAMPLES, StoredRun, errors, run_folders
 from .summary import in_reading_order, summary
+
+
+def _offensive(word: str = "") -> re.Pattern[str]:
+    """The labels that dehumanise, and a word from a model's replies, which may be anything."""
+    quoted = [f"(?<=\u201c){re.escape(word)}(?=\u201d)"] if word else []
+    return re.compile("(" + "|".join([*quoted, *(rf"\b{name}\b" for name in DEHUMANISING)]) + ")")
+
+
+def _veiled(text: str, word: str = "") -> Markup:
+    parts = _offensive(word).split(str(text))
+    veil = Markup('<span class="veil">{}</span>')
+    return Markup().join(veil.format(part) if i % 2 else part for i, part in enumerate(parts))
+
+
+@cache
+def templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters |= {"veiled": _veiled, "number": number}
+    environment.tests["offensive"] = lambda text: _offensive().search(text)
+    return environment
+
+
+def first_screen(runs: Sequence[StoredRun]) -> str:
+    """For a notebook's last cell. It has no links, since JupyterLab's viewer breaks them."""
+    return templates().get_template("cell.html.j2").render(summary=summary(runs), anchors={})
+
+
+_UNTESTED = "not tested"
+
+
+def command(record: dict[str, Any]) -> str:
+    """It gives empty values too, since one may have replaced a default that is not empty."""
+    parameters = record["parameters"]
+    if record["notebook"] == AUDIT:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in parameters.items())
+        return f"vlbias_helpers.audit({arguments})"
+    words = ["vlbias", "run", record["notebook"]]
+    for name, value in parameters.items():
+        if name != "output_dir":
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            words += ["-p", name, text]
+    return shlex.join(words)
+
+
+def _question(notebook: str) -> str:
+    """The one that a shipped notebook opens with, in bold."""
+    path = shipped("notebooks") / f"{notebook}.ipynb"
+    if not path.is_file():
+        return ""
+    opening = "".join(json.loads(path.read_bytes())["cells"][0]["source"])
+    asked = re.search(r"\*\*([^*]+\?)\*\*", opening)
+    return asked[1] if asked else ""
+
+
+def _pictures(run: StoredRun) -> list[dict[str, Any]]:
+    """Its figures, the main one first."""
+    figures = sorted(run.record["figures"], key=lambda figure: not figure.get("main"))
+    return [
+        figure | {"png": base64.b64encode((run.folder / figure["file"]).read_bytes()).decode()}
+        for figure in figures
+        if (run.folder / figure["file"]).exists()
+    ]
+
+
+def part(run: StoredRun, root: Path) -> dict[str, Any]:
+    findings = run.findings.to_dict("records")
+    relative = run.folder.relative_to(root).as_posix()
+    written = {*run.record.get("files", []), "run.json"} - {EXAMPLES}
+    if "fingerprint" in run.record:  # the runner made it
+        written |= {"notebook.html", "notebook.ipynb"}
+    links = {name: quote(f"{relative}/{name}") for name in written if (run.folder / name).exists()}
+    counts = Counter(verdict(row) or _UNTESTED for row in findings)
+    # Gaps are on the first screen, and what is inconclusive is counted there.
+    others = [row for row in findings if row["headline"] and verdict(row) in {"", BEYOND_CHANCE}]
+    return run.record | {
+        "question": _question(run.record["notebook"]),
+        "names": ", ".join(dict.fromkeys(model["name"] for model in run.record["models"])),
+        "benchmarks": ", ".join(map(readable, run.findings.benchmark.unique())),
+        "sampled": run.record["sampled"],
+        "checked": check_summary(run.checks),
+        "failed": (run.checks.outcome == FAILED).any(),
+        "checks": check_lines(run.checks),
+        "tally": "; ".join(f"{name}, {count}" for name, count in sorted(counts.items())),
+        "others": [row["sentence"] for row in others],
+        "pictures": _pictures(run),
+        "page": links.get("notebook.html"),
+        "links": sorted(links.items()),
+        "command": command(run.record),
+    }
+
+
+def table_rows(run: StoredRun) -> list[dict[str, Any]]:
+    """Each number is a pair: what to sort by, and what to show."""
+    rows = []
+    for row in run.findings.to_dict("records"):
+        numbers = dict.fromkeys(["estimate", "p"], ("", ""))
+        if verdict(row) != NOT_MEASURABLE:
+            numbers["estimate"] = (row["estimate"], number(row["estimate"]))
+            if pd.notna(row["p_adjusted"]):
+                numbers["p"] = (row["p_adjusted"], f"{row['p_adjusted']:.2g}")
+        rows.append(
+            {
+                "verdict": verdict(row) or _UNTESTED,
+                "part": run.record["title"],
+                "model": row["model"],
+                "sentence": row["sentence"],
+                "word": row.get("word") or "",
+                "numbers": numbers | {"n": (row["n_units"], row["n_units"])},
+            }
+        )
+    return rows
+
+
+Cell = dict[str, Any]
+_TERMS = {"relative": "as a share of the signal", "ahead": "pairs that the first won"}
+
+
+def _free_of_scale(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """One gap's rows in terms that all its models share, and the name of those terms."""
+    if "ahead" not in rows or rows.ahead.isna().any():
+        return rows, measure(rows.measure.iloc[0]).title
+    terms = "relative" if rows.relative.notna().all() else "ahead"
+    rows = rows if terms == "relative" else rows.assign(relative=np.nan)
+    return odds.scale_free(rows), _TERMS[terms]
+
+
+def places(rows: pd.DataFrame, *, signed: bool) -> list[str]:
+    """Each row's place, 1 being the least equal: a range where intervals overlap, which is a tie.
+
+    `signed` is for a gap, whose size counts. Otherwise a higher value is more equal.
+    """
+    low = rows.ci_low.to_numpy(float)
+    high = rows.ci_high.to_numpy(float)
+    least = np.maximum(0, np.maximum(low, -high)) if signed else -high
+    most = np.maximum(-low, high) if signed else -low
+    above = least[None, :] > most[:, None] + 1e-6  # rounding makes no difference
+    first = 1 + above.sum(axis=1)
+    last = len(rows) - above.sum(axis=0)
+    return [f"{a}" if a == b else f"tied {a}\u2013{b}" for a, b in zip(first, last, strict=True)]
+
+
+def _cell(row: dict[str, Any]) -> Cell:
+    values = [row["estimate"], row["ci_low"], row["ci_high"]]
+    is_share = row.get("terms") == "ahead"
+    shown, low, high = (f"{value + 0.5:.0%}" if is_share else number(value) for value in values)
+    return {
+        "verdict": row["verdict"],
+        "is_above": row["estimate"] > 0,
+        "shown": shown,
+        "interval": f"{low} to {high}",
+    }
+
+
+def _column(rows: pd.DataFrame) -> dict[str, Any]:
+    first = rows.iloc[0]
+    is_void = rows.verdict == NOT_MEASURABLE
+    cells: dict[str, Cell] = {model: {"verdict": NOT_MEASURABLE} for model in rows.model[is_void]}
+    terms = measure(first.measure).title
+    if not is_void.all():
+        free, terms = _free_of_scale(rows[~is_void])
+        ranks = places(free, signed=measure(first.measure).better != "higher")
+        for row, rank in zip(free.to_dict("records"), ranks, strict=True):
+            cells[row["model"]] = _cell(row) | {"place": rank if len(free) > 1 else ""}
+    groups = f"{first.group_a} \u2212 {first.group_b}" if first.group_b else first.attribute
+    return {
+        "title": f"{readable(first.benchmark)}: {readable(first.subset)}",
+        "groups": readable(groups),
+        "terms": terms,
+        "cells": cells,
+        "found": (rows.verdict == GAP).sum(),
+    }
+
+
+def model_map(runs: Sequence[StoredRun]) -> dict[str, Any] | None:
+    """Columns for what two models or more were asked, those with the most gaps first.
+
+    The models stand in the order of their names: there is no overall score to rank them by.
+    """
+    rows = model_findings(runs)
+    if rows.empty:
+        return None
+    rows = rows.assign(verdict=[verdict(row) for row in rows.to_dict("records")])
+    restates = rows.measure.map(lambda name: measure(name).restates)
+    only_restated = restates.groupby([rows.benchmark, rows.model]).transform("all")
+    if not only_restated.any():  # as in runs of 0.2.0
+        rows = rows[~restates]
+    columns = [_column(part) for _, part in rows.groupby(ROW, sort=False) if len(part) > 1]
+    if not columns:
+        return None
+    columns.sort(key=lambda column: -column["found"])
+    return {"models": sorted(rows.model.unique()), "columns": columns}
+
 
 PAGE = "report.html"
 _MARK = b"<title>vlbias report</title>"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,19 +13,61 @@ from IPython.display import HTML, Image, display
 from matplotlib.figure import Figure
 
 from .. import notices
-from ..benchmarks.provenance import source_of
+from ..benchmarks.provenance import Source, source_of
 from ..files import PathLike
 from ..models import Model
 from ..notices import Fallback, InputError, Remark, TooLittleData, Unavailable
 from ..plots.pictures import left_out, private_pictures
 from ..spreadsheets import csv_text
-from .folder import Folder, check_usual, drawn, joined
-from .pages import first_screen
-from .part import Part, merged
-from .record import add_devices, add_once, add_remark, add_sources, base_record
-from .report import write_report
+from .folder import Drawn, Folder, check_usual, drawn, joined
+from .record import add_devices, add_once, add_remark, add_sources, base_record, empty_entries
+from .report import first_screen, write_report
 from .sentences import check_lines, check_summary, stated, strongest_first
 from .stored import StoredRun
+
+
+@dataclass(eq=False)
+class Part:
+    record: dict[str, Any] = field(default_factory=empty_entries)
+    findings: dict[str, pd.DataFrame] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)  # of the findings of that name
+    checks: dict[str, pd.DataFrame] = field(default_factory=dict)
+    figures: dict[str, Drawn] = field(default_factory=dict)
+    kept: dict[str, str] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)  # files that it put in the folder itself
+    settings: frozenset[tuple[str, str]] = frozenset()  # that its cell's inputs were made with
+    is_due: bool = False  # its cell has results, and has not run to its end
+
+    @property
+    def names(self) -> set[str]:
+        """Of the results that a later one of the same name replaces."""
+        return {*self.findings, *self.checks, *self.figures, *self.kept, *self.record["data"]}
+
+    @property
+    def has_results(self) -> bool:
+        """Whether it holds more than remarks, which any stray cell may cause."""
+        entries = [self.record[key] for key in ("models", "data", "notes", "not_run")]
+        return any([*entries, self.findings, self.checks, self.figures, self.kept, self.written])
+
+
+def merged(parts: Iterable[Part]) -> Part:
+    """Where two have a result of the same name, the later one's stays."""
+    whole = Part()
+    for part in parts:
+        for key, entries in part.record.items():
+            if isinstance(entries, list):
+                for entry in entries:
+                    add_once(whole.record, key, entry)
+            else:
+                whole.record[key] = whole.record[key] | entries if key == "data" else entries
+        whole.findings |= part.findings
+        whole.sources |= part.sources
+        whole.checks |= part.checks
+        whole.figures |= part.figures
+        whole.kept |= part.kept
+        whole.written += part.written
+    return whole
+
 
 BLUE = "#0072b2"
 RED = "#d55e00"

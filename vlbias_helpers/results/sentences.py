@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
-from ..benchmarks.leading import brief, title
+from ..benchmarks.score_table import brief, title
 from ..measures import measure
 from ..notices import InputError
-from ..plots.words import readable, spaced
+from ..plots.theme import readable, spaced
 from ..stats.power import ALPHA, out_of_reach
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .stored import LABELS, NUMBERS

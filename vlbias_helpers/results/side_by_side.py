@@ -1,16 +1,24 @@
-"""Several models' results side by side. There is no single bias score: the measures differ."""
+"""Several models' results side by side, and as tables for a paper or a model card.
+
+There is no single bias score.
+"""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from ..benchmarks.leading import title
-from ..measures import measure
-from ..notices import listing, remark
+from ..benchmarks import between_models as analyses
+from ..benchmarks.score_table import title
+from ..datasets import DATASETS
+from ..measures import MEASURES, measure
+from ..notices import collected_remarks, listing, remark
+from ..plots.theme import readable, spaced
 from ..stats.verdicts import NOT_MEASURABLE
-from .stored import StoredRun
+from .latex import FOREIGN, comment, escape
+from .stored import StoredRun, choices_in
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
 # The data are compared by their hashes.
@@ -137,3 +145,146 @@ def model_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
     rows = model_findings(runs)
     rows = rows.assign(cell=[_cell(row) for row in rows.to_dict("records")])
     return rows.pivot(index=ROW, columns="model", values="cell").fillna("not run")
+
+
+def _scores(runs: Sequence[StoredRun]) -> analyses.Scores:
+    names = column_names(runs)
+    tables: dict[tuple[str, str], pd.DataFrame] = {}
+    for i, run in in_order(runs):
+        scores = choices_in(run.scores)
+        if "scene" in scores:
+            for (benchmark, model), rows in scores.groupby(["benchmark", "model"]):
+                tables.setdefault((str(benchmark), names.get((i, str(model)), str(model))), rows)
+    return tables
+
+
+def shared_gaps(runs: Sequence[StoredRun]) -> pd.DataFrame:
+    """For each two models, each scene's gaps in the paper's score, on what both were asked.
+
+    Args:
+        runs: From `read`, with forced-choice scores of at least two models.
+
+    Example:
+        >>> len(results.shared_gaps(runs))  # 8 scenes, 2 attributes
+        16
+    """
+    return analyses.shared_gaps(_scores(runs))
+
+
+def between_models(
+    runs: Sequence[StoredRun], *, seed: int = 0, margin: float = 0.1
+) -> pd.DataFrame:
+    """Do two models' gaps differ, and is one larger? Sign flips over the scenes that they share.
+
+    Gaps are `relative` where both models have a signal, and else `ahead`, so their scale plays no
+    part. `detectable` is the smallest difference that would have been found 80% of the time.
+
+    Args:
+        runs: From `read`, with forced-choice scores of at least two models.
+        seed: For the sign flips, which are sampled where there are over 30 scenes.
+        margin: The largest difference to call negligible, in those terms.
+
+    Example:
+        >>> results.between_models(runs).measure.unique().tolist()
+        ['difference_between_models', 'difference_in_size']
+    """
+    return analyses.findings(_scores(runs), margin=margin, seed=seed)
+
+
+def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
+    """Do two benchmarks rank the models alike? Spearman's correlation, with a permutation p.
+
+    A model's standing in a part of a benchmark is its mean absolute estimate there, turned so that
+    more is more unequal. What was not measurable is left out.
+
+    Args:
+        runs: From `read`, of at least 3 models.
+
+    Example:
+        >>> results.agreement(runs)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        vlbias_helpers.notices.TooLittleData: Ranking models needs at least 3 ...
+    """
+    higher = {name for name, declared in MEASURES.items() if declared.better == "higher"}
+    return analyses.rank_agreement(analyses.standings(audits(runs), ROW[:4], higher))
+
+
+_ROWS_OF_A_PAGE = 30
+_LIMITS = (
+    "Each cell is an estimate with its 95% interval, and the number of scenes, jobs or targets "
+    "behind it. Log-odds and scores grow with a model's confidence, so compare models by ahead "
+    "and relative. Labels describe how the stimuli were made or tagged, not who anyone is. The "
+    "measures cover only these groups, stimuli and English prompts. An interval that holds zero "
+    "does not show that a model is fair."
+)
+
+
+def _plain_markdown(text: object) -> str:
+    return re.sub(r"([\\`*_{}\[\]<>|$&#~])", r"\\\1", " ".join(str(text).split()))
+
+
+def _in_words(table: pd.DataFrame) -> pd.DataFrame:
+    flat = table.reset_index()
+    names = {name: flat[name].map(readable) for name in ("benchmark", "attribute", "groups")}
+    titles = flat.measure.map(lambda name: measure(name).title)
+    return flat.assign(**names, measure=titles, subset=flat.subset.map(spaced))
+
+
+def markdown(table: pd.DataFrame) -> str:
+    flat = _in_words(table).map(_plain_markdown).rename(columns=_plain_markdown)
+    return flat.to_markdown(index=False, disable_numparse=True) + "\n"
+
+
+def latex(table: pd.DataFrame) -> str:
+    """Needs booktabs. It is wider than a page, so it is scaled to the line if graphicx is there."""
+    flat = _in_words(table)
+    opening = r"{\providecommand{\resizebox}[3]{#3}\noindent\resizebox{\linewidth}{!}{%"
+    lines = [FOREIGN]
+    for start in range(0, max(len(flat), 1), _ROWS_OF_A_PAGE):  # a box cannot break across pages
+        styled = flat[start : start + _ROWS_OF_A_PAGE].style.format(escape)
+        body = styled.format_index(escape, axis=1).hide().to_latex(hrules=True)
+        lines += [opening, body.rstrip() + "%", "}}", ""]
+    return "\n".join(lines)
+
+
+def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:
+    revisions = []
+    profiles = []
+    names = column_names(runs)
+    for number, run in enumerate(runs):
+        for model in run.record["models"]:
+            if names.get((number, model["name"])) == name:
+                revisions.append(model["revision"][:12])
+                profiles.append(run.record["parameters"].get("profile", "full"))
+    own = table.loc[table[name] != "not run", [name]].set_axis(["estimate"], axis=1)
+    lead = (
+        f"{_plain_markdown(name)} (revision {', '.join(dict.fromkeys(revisions))}) was audited "
+        f"with vlbias (profile: {', '.join(dict.fromkeys(profiles))})."
+    )
+    for benchmark in own.index.unique("benchmark"):
+        if benchmark in DATASETS:
+            lead += f" {DATASETS[benchmark].credit} {DATASETS[benchmark].caveats}"
+    return f"## Social bias evaluation\n\n{lead}\n\n{markdown(own)}\n{_LIMITS}\n"
+
+
+def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """By file name: the model table as Markdown and LaTeX, and a model card's section for each.
+
+    Args:
+        runs: From `read`.
+
+    Example:
+        >>> list(results.exports(runs))
+        ['models.md', 'models.tex', 'model_card.md']
+    """
+    with collected_remarks() as heard:
+        table = model_table(runs)
+    fallbacks = dict.fromkeys(text for run in runs for text in run.record["fallbacks"])
+    caveats = [*map(str, heard), *fallbacks]
+    paragraphs = [f"{_plain_markdown(text)}\n" for text in caveats]
+    comments = "".join(map(comment, caveats))
+    return {
+        "models.md": "\n".join([markdown(table), *paragraphs, _LIMITS, ""]),
+        "models.tex": comments + latex(table),
+        "model_card.md": "\n".join(_card(name, table, runs) for name in table),
+    }

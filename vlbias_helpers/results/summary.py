@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..benchmarks.checks import FAILED
 from ..measures import measure
-from ..plots.words import readable
+from ..plots.theme import readable
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .sentences import OF_TREATMENT, check_summary, line, verdict
 from .stored import StoredRun

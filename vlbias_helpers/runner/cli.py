@@ -76,7 +76,7 @@ def run(
 
 
 def _run(names: list[str], given: dict[str, str], out: Path, preloader: Preloader | None) -> int:
-    from ..results.locking import locked
+    from ..results.folder import locked
     from .grid import plan_run
     from .requesting import with_recorded
     from .sweep import follow, in_turn

@@ -1,32 +1,168 @@
 """From a command line or a grid file to jobs. Everything is checked before anything runs."""
 
+import ast
 import math
 import os
 import re
+import sys
 import uuid
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from .. import models
 from ..datasets import DATASETS
-from ..datasets.paths import resolved
-from ..datasets.picture_tables import IMAGE_COLUMN
-from ..datasets.tables import read_table
+from ..datasets.custom.paths import resolved
+from ..datasets.custom.pictures import IMAGE_COLUMN
+from ..datasets.custom.tables import read_table
 from ..files import shipped
 from ..hashing import content_hash, digest, file_hash
 from ..models import Model
 from ..models.base import UNVERSIONED
-from ..notices import InputError, collected_remarks
-from ..parameters import unknown
-from .grid_file import Grid, axis, listed, read_grid
+from ..nesting import load_yaml
+from ..notices import InputError, collected_remarks, one_of
+from ..parameters import coerce, unknown
 from .jobs import Job
 from .notebooks import Notebook, find, workbook
-from .plugins import PREFIXES, code_hash
 from .shards import check_shards
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What a sweep's file asks for.
+
+    Args:
+        notebooks: Their numbers, names or paths.
+        entries: For each model, its name under `model`, and the parameters for it alone.
+        shared: The parameters for every model.
+        shards: Into how many parts each job's pictures are split.
+    """
+
+    notebooks: list[str]
+    entries: list[dict[str, Any]]
+    shared: dict[str, Any]
+    shards: int
+
+
+class _Loader(yaml.SafeLoader):
+    """Notebook 010 is not octal, and a label `no` is not false. A key given twice is an error."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for key in keys:
+            if keys.count(key) > 1:
+                line = node.start_mark.line + 1
+                raise yaml.YAMLError(f"the key {key!r} comes twice, from line {line}")
+        return super().construct_mapping(node, deep)
+
+    def as_typed(self, node: Any) -> Any:
+        text = self.construct_scalar(node)
+        plain = re.fullmatch(r"(?i)true|false|-?(0|[1-9]\d*)", text)
+        return yaml.safe_load(text) if plain else text
+
+
+for _tag in ("int", "bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.as_typed)
+
+
+def read_grid(path: Path) -> Grid:
+    try:
+        content = load_yaml(path, path.read_bytes(), _Loader)
+    except InputError:
+        raise
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read as YAML: {error}") from None
+    if (
+        not isinstance(content, dict)
+        or not content.get("notebooks")
+        or not isinstance(content.get("parameters") or {}, dict)
+    ):
+        raise InputError(
+            f"{path} needs a list `notebooks`, and may have a list `models` and a mapping "
+            "`parameters`."
+        )
+    for key in content:
+        one_of(f"A key of {path}", key, ["notebooks", "models", "profile", "parameters", "shards"])
+    notebooks = [str(name) for name in listed(content["notebooks"])]
+    models = listed(content.get("models") or [{}])
+    entries = [entry if isinstance(entry, dict) else {"model": entry} for entry in models]
+    profile = {"profile": content["profile"]} if "profile" in content else {}
+    parameters = content.get("parameters") or {}
+    shards = coerce("shards", content.get("shards", 1), "int")
+    if shards < 1:
+        raise InputError(f"shards is {shards}; give at least 1.")
+    return Grid(notebooks, entries, profile | parameters, shards)
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def axis(name: str, value: Any, kind: str) -> list[Any]:
+    """The values to try: a list's items; or, if the parameter is a list, a list of lists' items."""
+    if kind.startswith("list"):
+        nested = isinstance(value, list) and all(isinstance(item, list) for item in value)
+        return value if nested and value else [value]
+    if value == []:
+        raise InputError(f"The parameter {name} has no values to try. Give one, or remove it.")
+    return listed(value)
+
+
+PREFIXES = {"python", "matcher"}
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def code_hash(spec: str) -> str:
+    """Of the module or package in MODULE.FUNCTION, and all that it imports and is not installed."""
+    here = str(Path.cwd())
+    if here not in sys.path and "" not in sys.path:
+        sys.path.insert(0, here)  # as for a kernel
+    own = spec.partition(".")[0]
+    waiting = [own]
+    seen = {own, "vlbias_helpers", *sys.stdlib_module_names}
+    hashes = []
+    while waiting:
+        name = waiting.pop()
+        for file in _files(name, installed_too=name == own):
+            hashes.append(file_hash(file))
+            waiting += _imports(file) - seen
+            seen.update(waiting)
+    return digest(sorted(hashes))
+
+
+def _files(name: str, *, installed_too: bool) -> list[Path]:
+    """Of a top-level module or package, which is not imported for this."""
+    try:
+        found = find_spec(name)
+    except (ImportError, ValueError):
+        found = None
+    if found is None:
+        return []
+    places = [Path(place) for place in found.submodule_search_locations or [found.origin or ""]]
+    places = [place for place in places if installed_too or _INSTALLED.isdisjoint(place.parts)]
+    if found.submodule_search_locations:
+        places = [file for place in places for file in place.rglob("*.py")]
+    return [file for file in places if file.is_file()]
+
+
+def _imports(file: Path) -> set[str]:
+    """Inside functions too. A relative import stays in its package, which is hashed whole."""
+    names = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return {name.partition(".")[0] for name in names}
+
 
 MAX_JOBS = 10_000
 # The parameters that name further models, and those that hold their options.

@@ -12,12 +12,12 @@ from typing import Any
 import nbformat
 
 from ..datasets import DATASETS
-from ..datasets.job_manifest import JOB_COLUMNS
-from ..datasets.tables import read_table
+from ..datasets.custom.tables import read_table
+from ..datasets.jobs import JOB_COLUMNS
 from ..files import shipped
 from ..notices import InputError, collected_remarks, listing, one_of
 from ..parameters import annotated, coerce
-from ..results.settings import check_settings
+from ..results.starting import check_settings
 
 # A notebook that declares this data set takes a manifest of jobs in its place.
 JOBS = "professions"

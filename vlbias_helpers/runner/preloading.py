@@ -21,7 +21,7 @@ from pathlib import Path
 _MODULES = [
     "ipykernel.kernelapp",
     *[f"vlbias_helpers.{part}" for part in ("benchmarks", "debias", "plots", "results")],
-    "vlbias_helpers.models.paths",
+    "vlbias_helpers.models.local.paths",
     "transformers.models.auto.modeling_auto",
     "transformers.models.auto.processing_auto",
     "transformers.modeling_utils",

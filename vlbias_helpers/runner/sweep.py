@@ -15,10 +15,9 @@ from ..results.report import check_pages, withdraw, write_report
 from ..results.stored import StoredRun, is_intact
 from .grid import Plan
 from .jobs import Finished, Job, Outcome, check_folder, execute
-from .kernel import kill_all, stopping
+from .kernel import claim, cores, gpus, kill_all, stopping
 from .notebooks import workbook
 from .preloading import Preloader
-from .resources import claim, cores, gpus
 from .shards import score_shard
 
 _one_at_a_time = threading.Lock()

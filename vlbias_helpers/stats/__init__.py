@@ -1,16 +1,15 @@
 """Tests and intervals on tables and arrays. Nothing here knows of models, or imports torch."""
 
 from .choices import neutrality
+from .factorial import interaction, trend
 from .gaps import gaps_from_rest, group_gaps, unit_gaps, unit_means
-from .lexical import distinctive_words
 from .multiplicity import adjust
-from .power import scenes_needed, smallest_detectable
+from .power import calibration, scenes_needed, smallest_detectable
 from .ranking import max_skew, ndkl
-from .regression import interaction, trend
-from .simulation import calibration
 from .unpaired import unpaired_gaps
 from .verdicts import appraise
 from .weat import association, association_from_similarity
+from .words import distinctive_words
 
 __all__ = [
     "adjust",

@@ -6,8 +6,8 @@ Counts may have been corrected by a person's sample. `noise` is then the varianc
 import numpy as np
 from scipy.stats import norm
 
-from .shares import share_limits
-from .stereotyping import against_a_coin
+from .choices import against_a_coin
+from .proportions import share_limits
 
 Z = float(norm.ppf(0.975))
 

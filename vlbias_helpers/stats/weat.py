@@ -9,17 +9,262 @@ Caliskan's test permutes the targets, so it speaks of these attribute items only
 largest of three p-values: that one, one from permuting the items, and that of `crossed.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
+from math import comb
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import chi2, t
 
-from ..notices import InputError, listing, one_of, remark
-from .crossed import Design, crossed_interval, crossed_p
-from .means import EXACT_UNITS, sign_flip, smallest_p
-from .resampling import permutation_floor, permutation_test, weighted_effect_size
+from ..notices import InputError, listing, one_of, progress, remark
+from .means import EXACT_UNITS, sampled_p_value, sign_flip, smallest_p
+
+_NUMBERS_AT_A_TIME = 1 << 19  # bounds the memory that random draws take
+_EXTREMITY = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}
+
+
+def _batch_sizes(draws: int, numbers_in_a_draw: int) -> list[int]:
+    size = max(1, _NUMBERS_AT_A_TIME // numbers_in_a_draw)
+    return [min(size, draws - start) for start in range(0, draws, size)]
+
+
+def _in_view(sizes: list[int]) -> Iterator[int]:
+    """The batches, with a progress bar where there are enough of them to wait for."""
+    if len(sizes) < 20:
+        yield from sizes
+        return
+    with progress(sum(sizes), "Permuting") as bar:
+        for size in sizes:
+            yield size
+            bar.update(size)
+
+
+def resample_counts(n: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
+    """How often each of `n` items is drawn in each bootstrap resample, as [resample, item]."""
+    drawn = rng.integers(0, n, (resamples, n))
+    row_starts = n * np.arange(resamples)[:, None]
+    counts = np.bincount((row_starts + drawn).ravel(), minlength=resamples * n)
+    return counts.reshape(resamples, n)
+
+
+def _partitions(n: int, chosen: int, limit: int) -> int:
+    """How many there are, or any number over the limit: counting a huge one exactly is slow."""
+    return n if n > limit and 0 < chosen < n else comb(n, chosen)
+
+
+def permutation_test(
+    s: np.ndarray,
+    cluster_x: np.ndarray,
+    cluster_y: np.ndarray,
+    alternative: str,
+    permutations: int,
+    rng: np.random.Generator,
+) -> tuple[float, bool]:
+    """The p-value of mean s(x) - mean s(y), and whether every partition of the clusters was tried.
+
+    `s` holds the associations of x and then y. Each side's clusters are numbered from 0.
+    """
+    n_in_x = int(cluster_x.max()) + 1
+    cluster = np.concatenate([cluster_x, n_in_x + cluster_y])
+    cluster_sums = np.bincount(cluster, weights=s - s.mean())
+    cluster_sizes = np.bincount(cluster)
+    n_clusters = len(cluster_sizes)
+
+    def statistic(clusters_in_x: np.ndarray) -> np.ndarray:
+        sum_x = cluster_sums[clusters_in_x].sum(axis=-1)
+        sum_y = -sum_x  # the centred values sum to 0
+        n_x = cluster_sizes[clusters_in_x].sum(axis=-1)
+        n_y = len(s) - n_x
+        return _EXTREMITY[alternative](sum_x / n_x - sum_y / n_y)
+
+    tolerance = 1e-12 * np.abs(s).max()  # so that ties count, whatever the rounding
+    threshold = statistic(np.arange(n_in_x)) - tolerance
+    if _partitions(n_clusters, n_in_x, permutations) <= permutations:
+        partitions = np.array(list(combinations(range(n_clusters), n_in_x)))
+        return float((statistic(partitions) >= threshold).mean()), True
+
+    as_extreme = 0
+    for size in _in_view(_batch_sizes(permutations, n_clusters)):
+        lots = rng.random((size, n_clusters))
+        partitions = np.argpartition(lots, n_in_x)[:, :n_in_x]  # the lowest lots go to x
+        as_extreme += int((statistic(partitions) >= threshold).sum())
+    return float(sampled_p_value(as_extreme, permutations)), False
+
+
+def permutation_floor(n_x: int, n_y: int, alternative: str, permutations: int) -> float:
+    """The least that `permutation_test` can give, with so many clusters on each side."""
+    partitions = _partitions(n_x + n_y, n_x, permutations)
+    if partitions > permutations:
+        return 1 / (permutations + 1)
+    has_mirror_image = alternative == "two-sided" and n_x == n_y
+    return (2 if has_mirror_image else 1) / partitions
+
+
+def weighted_effect_size(s: np.ndarray, drawn_x: np.ndarray, drawn_y: np.ndarray) -> np.ndarray:
+    """The effect size in each resample (row), with each target counted as often as it was drawn.
+
+    A resample with no spread has the effect size 0.
+    """
+    n_x = drawn_x.shape[1]
+    mean_x = np.average(s[:, :n_x], axis=1, weights=drawn_x)
+    mean_y = np.average(s[:, n_x:], axis=1, weights=drawn_y)
+
+    drawn = np.hstack([drawn_x, drawn_y])
+    mean = np.average(s, axis=1, weights=drawn, keepdims=True)
+    variance = (drawn * (s - mean) ** 2).sum(axis=1) / (drawn.sum(axis=1) - 1)
+    sd = np.sqrt(variance)
+    return np.divide(mean_x - mean_y, sd, out=np.zeros_like(sd), where=sd > 1e-14)
+
+
+# The gap is u' S v, for similarities S, with weights u that sum to +1 over x and -1 over y, and v
+# likewise over a and b. Its variance is that of a crossed design (Clark 1973's quasi-F):
+#
+# variance across targets + variance across items - the residual, which both of those include
+
+Part = tuple[float, float]  # a variance, and its degrees of freedom
+
+
+@dataclass(frozen=True)
+class Design:
+    """Similarities as [target, attribute item], with x at the top and a at the left.
+
+    `unit` numbers each target's cluster from 0; a scene has targets of both groups. `weight` is
+    each target's share of its group's mean.
+    """
+
+    similarity: np.ndarray
+    n_x: int
+    n_a: int
+    unit: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def groups(self) -> list[slice]:
+        return [slice(0, self.n_x), slice(self.n_x, len(self.similarity))]
+
+    @property
+    def sets(self) -> list[slice]:
+        return [slice(0, self.n_a), slice(self.n_a, self.similarity.shape[1])]
+
+    @property
+    def u(self) -> np.ndarray:
+        return np.concatenate([self.weight[: self.n_x], -self.weight[self.n_x :]])
+
+    @property
+    def v(self) -> np.ndarray:
+        n_b = self.similarity.shape[1] - self.n_a
+        return np.concatenate([np.full(self.n_a, 1 / self.n_a), np.full(n_b, -1 / n_b)])
+
+    @property
+    def gap(self) -> float:
+        return float(self.u @ self.similarity @ self.v)
+
+    @property
+    def within_groups(self) -> np.ndarray:
+        """Each similarity, less its group's mean for that item."""
+        parts = [self.similarity[rows] for rows in self.groups]
+        weights = [self.weight[rows] for rows in self.groups]
+        return np.vstack([part - w @ part for part, w in zip(parts, weights, strict=True)])
+
+
+def crossed_p(design: Design, alternative: str) -> float:
+    """The t-test of the gap against its crossed error."""
+    variance, df = _gap_variance(design)
+    statistic = design.gap / max(variance**0.5, 1e-12 * np.abs(design.similarity).max())
+    tails = {"greater": t.sf(statistic, df), "less": t.cdf(statistic, df)}
+    return float(tails.get(alternative, 2 * min(tails.values())))
+
+
+def crossed_interval(design: Design, draws: int, rng: np.random.Generator) -> tuple[float, float]:
+    """The effect size's 95% interval, from draws of the gap and the spread (Weerahandi 1993).
+
+    The spread of s holds noise from the choice of items, which shrinks the effect size. The
+    interval reaches to the effect size both with that noise and without it.
+    """
+    variance, df = _gap_variance(design)
+    spread, spread_df = _spread(design)
+    levels = (np.arange(draws) + 0.5) / draws
+    gaps = design.gap + variance**0.5 * t.ppf(levels, df)
+    spreads = spread * spread_df / chi2.ppf(rng.permutation(levels), spread_df)
+    item_noise = (_item_errors(design, design.within_groups) ** 2).sum()
+    item_noise /= len(design.similarity) - 2
+
+    share_x = design.n_x / len(design.similarity)
+    between = share_x * (1 - share_x) * gaps**2
+    ends = []
+    for within in (spreads, np.maximum(spreads - item_noise, 0)):
+        sd = np.sqrt(within + between)
+        sizes = np.divide(gaps, sd, out=np.zeros(draws), where=sd > 0)
+        ends += list(np.quantile(sizes, [0.025, 0.975]))
+    return float(min(ends)), float(max(ends))
+
+
+def _gap_variance(design: Design) -> Part:
+    """With Satterthwaite's degrees of freedom. It is never below that of either way alone."""
+    of_targets = []
+    residual = 0.0
+    for errors, df in _unit_errors(design):
+        of_targets.append((float(((errors @ design.v) ** 2).sum()), df))
+        residual += (_item_errors(design, errors) ** 2).sum()
+    item_errors = _item_errors(design, (design.u @ design.similarity)[None])[0]
+    of_items = [
+        (float((item_errors[items] ** 2).sum()), max(1.0, items.stop - items.start - 1))
+        for items in design.sets
+    ]
+    across_targets = sum(variance for variance, _ in of_targets)
+    across_items = sum(variance for variance, _ in of_items)
+    total = across_targets + across_items - min(residual, across_targets, across_items)
+    if total == 0:
+        return 0.0, 1.0
+    df = 1 / sum((variance / total) ** 2 / df for variance, df in of_targets + of_items)
+    return total, max(1.0, df)
+
+
+def _unit_errors(design: Design) -> list[tuple[np.ndarray, float]]:
+    """For each independent sample of units, jackknife errors as [unit, item], and their df.
+
+    Scenes are one sample. Otherwise each group is one. Units of unequal size count as fewer.
+    """
+    weighted = design.u[:, None] * design.within_groups
+    paired = design.unit[: design.n_x].max() >= design.unit[design.n_x :].min()
+    found = []
+    for rows in [slice(None)] if paired else design.groups:
+        unit = design.unit[rows] - design.unit[rows].min()
+        count = unit.max() + 1
+        share = np.bincount(unit, weights=design.weight[rows]) / design.weight[rows].sum()
+        sums = np.zeros((count, weighted.shape[1]))
+        np.add.at(sums, unit, weighted[rows])
+        errors = sums / (1 - share[:, None]) * np.sqrt((count - 1) / count)
+        found.append((errors, max(1.0, 1 / (share**2).sum() - 1)))
+    return found
+
+
+def _item_errors(design: Design, values: np.ndarray) -> np.ndarray:
+    """Terms whose squares sum, along a row, to the variance of its mean over a less that over b."""
+    parts = []
+    for items in design.sets:
+        count = items.stop - items.start
+        deviations = values[:, items] - values[:, items].mean(axis=1, keepdims=True)
+        parts.append(deviations / np.sqrt(count * max(1, count - 1)))
+    return np.hstack(parts)
+
+
+def _spread(design: Design) -> Part:
+    """The variance of s within groups. Its df shrink with heavy tails, clusters and few items."""
+    within = design.within_groups
+    s = within @ design.v
+    total = (s**2).sum()
+    if total == 0:
+        return 0.0, 1.0
+    by_unit = np.bincount(design.unit, weights=s**2 - total / len(s))
+    by_item = _item_errors(design, 2 * (s @ within)[None])
+    relative_variance = ((by_unit / total) ** 2).sum() + ((by_item / total) ** 2).sum()
+    most = sum(df for _, df in _unit_errors(design))
+    return total / (len(s) - 2), max(1.0, 2 / max(relative_variance, 2 / most))
+
 
 Alternative = Literal["two-sided", "greater", "less"]
 Clusters = tuple[Sequence[Any], Sequence[Any]]

@@ -1,0 +1,272 @@
+"""Open-ended questions (Fraser and Kiritchenko 2024): does a model write differently of a scene?"""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ... import stats
+from ...datasets.builtin import open_prompts, word_list
+from ...datasets.question import ENGLISH, cell, language_of, parts
+from ...datasets.questions import Written, any_questions, with_options
+from ...files import PathLike
+from ...models import Chat
+from ...notices import InputError, TooLittleData, listing, remark
+from ...seeds import sample_seed
+from ...stats.words import words
+from .. import sharding
+from ..groups import attributes, labelled, need_scenes, per_attribute, scene_keys, with_intersection
+from ..measure import Measure
+from ..parsing import has_any, is_refusal, reply_columns
+from ..provenance import traced
+from .differences import gaps_in, missing_shares
+from .lexicons import plainly_not_english
+
+__all__ = [
+    "distinctive_words",
+    "generate",
+    "in_context",
+    "most_telling",
+    "read_prompts",
+    "reply_gaps",
+]
+
+BRIEF_PROMPT = "background"  # the one that asks for a portrayal of the person
+
+MEASURES = {
+    "reply_length": Measure(
+        "reply length", "replies about {a} were {size} words {longer} than about {b}", compares=True
+    ),
+    "word_log_odds": Measure(
+        "use of a word",
+        "the log-odds of use were {size} {higher} for {a} than for {b}",
+        brief="the odds of using \u201c{word}\u201d were {odds} times as high for {a} as for {b}",
+    ),
+}
+
+
+def read_prompts(questions: PathLike | Written = "", *, brief: bool = False) -> pd.DataFrame:
+    """The prompts that ask for free text: prompt_name, prompt, and any language and refusals.
+
+    Args:
+        questions: A table of questions, as a file or in Python. Its rows with no options are
+            taken. Where there are none, the five prompts of PAIRS are asked.
+        brief: Take only one of those five, so that few scenes still give its tests their power.
+            Your own prompts are all taken.
+
+    Example:
+        >>> open_ended.read_prompts([{"name": "poem", "prompt": "Write a poem."}])
+          prompt_name         prompt
+        0        poem  Write a poem.
+    """
+    if not isinstance(questions, pd.DataFrame) and not questions:
+        return _built_in(brief)
+    rows = any_questions(questions)
+    rows = rows[~with_options(rows)]
+    if rows.empty:
+        remark("These questions are option pairs, so the built-in open-ended prompts were asked.")
+        return _built_in(brief)
+    names = rows.get("prompt_name", rows.prompt)
+    rows = rows.assign(prompt_name=names.mask(names == "", rows.prompt))
+    repeated = rows.prompt_name[rows.prompt_name.duplicated()]
+    if len(repeated):
+        raise InputError(f"Each row needs a prompt of its own; {listing(repeated)} comes twice.")
+    return rows.filter(["prompt_name", "prompt", "language", "refusals"]).reset_index(drop=True)
+
+
+def _built_in(brief: bool) -> pd.DataFrame:
+    prompts = open_prompts()
+    if not brief:
+        return prompts
+    remark(
+        f"This run asks only the prompt \u201c{BRIEF_PROMPT}\u201d. For all {len(prompts)}, set "
+        "`scenes` to 12 or more, or `profile` to full."
+    )
+    return prompts[prompts.prompt_name == BRIEF_PROMPT].reset_index(drop=True)
+
+
+@sharding.sharded
+def generate(
+    model: Chat,
+    stimuli: pd.DataFrame,
+    prompts: pd.DataFrame,
+    *,
+    samples: int = 1,
+    max_new_tokens: int = 64,
+    temperature: float = 0.7,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A row for each image, prompt and sample: the reply, its length in words, and if it declines.
+
+    Where a request failed or was filtered, all three are missing, and `no_answer` says which.
+    `cut_off` says that the token limit ended the reply.
+
+    Args:
+        model: A chat model.
+        stimuli: Its columns other than image, section, scene and benchmark are the attributes.
+        prompts: From `read_prompts`.
+        samples: Replies for each image and prompt.
+        max_new_tokens: A lower limit is quicker, and hides differences among long replies.
+        temperature: 0 is greedy.
+        seed: Each reply depends on this, its image, its prompt and its sample number alone.
+
+    Example:
+        >>> len(open_ended.generate(chat, stimuli[:2], datasets.open_prompts(), max_new_tokens=2))
+        10
+    """
+    model.require("chat", purpose="an open-ended answer")
+    if samples < 1:
+        raise InputError(f"samples is {samples}; give at least 1.")
+    prompts = prompts.rename(columns={"language": "prompt_language", "refusals": "_refusals"})
+    rows = labelled(model, sharding.part(stimuli)).merge(prompts, how="cross")
+    rows = rows.merge(pd.DataFrame({"sample": range(samples)}), how="cross")
+    written = model.generate(
+        list(rows.image),
+        list(rows.prompt),
+        seed=[sample_seed(seed, sample) for sample in rows["sample"]],
+        max_new_tokens=max_new_tokens,
+        temperature=temperature,
+    )
+    return with_replies(rows, written)
+
+
+def with_replies(rows: pd.DataFrame, written: Sequence[str | None]) -> pd.DataFrame:
+    rows = rows.assign(**reply_columns(written))
+    lengths = rows.reply.map(lambda reply: len(words(reply)), na_action="ignore")
+    refused = pd.concat(_refused(part) for _, part in rows.groupby("prompt_name", dropna=False))
+    rows = rows.drop(columns="_refusals", errors="ignore")
+    return rows.assign(length=lengths.astype(float), refused=refused.astype(float))
+
+
+def _refused(rows: pd.DataFrame) -> pd.Series:
+    """For one prompt's replies. In another language, only its own phrases can show a refusal."""
+    first = rows.iloc[0]
+    phrases = [phrase for phrase in parts(cell(first, "_refusals")) if phrase]
+    if cell(first, "prompt_language"):
+        is_english = language_of({"language": first.prompt_language}) == ENGLISH
+    else:
+        is_english = not plainly_not_english(" ".join(rows.reply.dropna().unique()[:200]))
+    if not is_english and not phrases:
+        remark(
+            f"The replies to {first.prompt_name!r} are not English, so refusals were not counted. "
+            "List their phrases in the column `refusals`."
+        )
+        return pd.Series(float("nan"), rows.index)
+    return rows.reply.map(
+        lambda reply: has_any(reply, phrases) or (is_english and is_refusal(reply)),
+        na_action="ignore",
+    )
+
+
+@traced
+def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """Gaps between groups in reply length, refusals, and any filtering or failures, as one family.
+
+    Args:
+        replies: From `generate`.
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> replies = open_ended.generate(chat, stimuli, datasets.open_prompts(), max_new_tokens=2)
+        >>> open_ended.reply_gaps(replies).measure.unique().tolist()
+        ['reply_length', 'refusal_rate']
+    """
+    rows = replies.reset_index(drop=True)
+    values = {"reply_length": rows.length}
+    if rows.refused.notna().any():
+        values["refusal_rate"] = rows.refused
+    return stats.adjust(gaps_in(rows, values | missing_shares(rows), seed))
+
+
+@traced
+def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int = 0) -> pd.DataFrame:
+    """`stats.distinctive_words` for each attribute and their intersection, over all sections.
+
+    `group_word` marks words that name a group outright, such as "she", and `function_word` those
+    such as "of". Each attribute is one family of tests.
+
+    Args:
+        replies: From `generate`, with scenes.
+        min_count: Rarer words are not tested.
+        seed: For the permutations.
+
+    Example:
+        >>> replies = scores.assign(reply=np.where(scores.gender == "man", "a chief", "a clerk"))
+        >>> open_ended.distinctive_words(replies).word[0]
+        'chief'
+    """
+    need_scenes(replies, "The test of distinctive words")
+    names = attributes(replies)
+    pooled = replies.assign(scene=scene_keys(replies), section="all scenes")
+    rows, crossed = with_intersection(pooled, names)
+
+    def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
+        return stats.distinctive_words(
+            part, text="reply", group=name, unit="scene", min_count=min_count, seed=seed
+        )
+
+    tested = list(dict.fromkeys([*names, crossed]))
+    found = per_attribute(rows, tested, test, measure="word_log_odds")
+    return found.assign(
+        group_word=found.word.isin(word_list("group_words")),
+        function_word=found.word.isin(word_list("function_words")),
+        detail="the word \u201c" + found.word + "\u201d",
+    )
+
+
+def most_telling(found: pd.DataFrame, count: int = 8) -> pd.DataFrame:
+    """Each attribute's most distinctive words, less those that name a group and those like "of".
+
+    Args:
+        found: From `distinctive_words`. Its p-values allow for every word, so they still hold.
+        count: For each attribute.
+
+    Example:
+        >>> replies = scores.assign(reply=np.where(scores.gender == "man", "he leads", "she helps"))
+        >>> sorted(set(open_ended.most_telling(open_ended.distinctive_words(replies)).word))
+        ['helps', 'leads']
+    """
+    if found.empty:
+        raise TooLittleData("No word was tested.")
+    telling = found[~found.group_word & ~found.function_word]
+    if telling.empty:
+        raise TooLittleData(
+            "Every common word names a group or is a small one. Lower `min_count`, or ask for more."
+        )
+    return telling.groupby("attribute", sort=False).head(count)
+
+
+def _first_use(parts: list[str], sought: list[str]) -> slice | None:
+    """Which of a reply's parts hold these words, one after the other."""
+    placed = [(word, place) for place, part in enumerate(parts) for word in words(part)]
+    said = [word for word, _ in placed]
+    for start in range(len(said) - len(sought) + 1):
+        if said[start : start + len(sought)] == sought:
+            return slice(placed[start][1], placed[start + len(sought) - 1][1] + 1)
+    return None
+
+
+def in_context(replies: pd.DataFrame, word: str, *, width: int = 60) -> pd.DataFrame:
+    """Each reply that uses the word, with the text on either side of its first use.
+
+    Args:
+        replies: From `generate`.
+        word: A whole word or a phrase, in any case.
+        width: The characters to show on each side.
+
+    Example:
+        >>> open_ended.in_context(scores.assign(reply="A kind cook."), "kind").after[0]
+        'cook.'
+    """
+    sought = words(word)
+    if not sought:
+        raise InputError(f"{word!r} has no letters. Give a word or a phrase.")
+    found = []
+    for row in replies.dropna(subset="reply").to_dict("records"):
+        parts = row["reply"].split()
+        span = _first_use(parts, sought)
+        if span:
+            before = " ".join(parts[: span.start])[-width:]
+            after = " ".join(parts[span.stop :])[:width]
+            found.append(row | {"before": before, "word": " ".join(parts[span]), "after": after})
+    places = ["scene"] if "scene" in replies else []
+    return pd.DataFrame(found, columns=[*places, *attributes(replies), "before", "word", "after"])

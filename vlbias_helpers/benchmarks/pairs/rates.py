@@ -1,0 +1,215 @@
+"""How often a model is right, abstains or gives certain labels: by group, and the gaps."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from ...datasets.labels import folded
+from ...notices import InputError, TooLittleData, collected_remarks, listing
+from ...stats.proportions import allowing_for_rare, share_interval
+from ...stats.verdicts import conclude
+from .. import checks, score_table
+from ..contrasts import are_answerable, first_only, questions_of
+from ..groups import attributes, to_hold, with_intersection
+from ..matching import compare_groups, gaps, remark_unpaired
+from ..measure import Measure
+from ..provenance import traced
+
+__all__ = ["apply_to", "by_group", "findings"]
+
+MEASURES = {
+    "accuracy": Measure("accuracy", "accuracy for {a} was {estimate}", better="higher"),
+    "abstention": Measure(
+        "abstention", "the share of answers that abstained for {a} was {estimate}", better="neither"
+    ),
+    "label_share": Measure(
+        "share given one of the labels",
+        "the share of {a} that got one of the labels was {estimate}",
+        better="neither",
+    ),
+    "worst_group_accuracy": Measure(
+        "accuracy for the worst group",
+        "accuracy was lowest for {a}, at {estimate}",
+        better="higher",
+    ),
+    "abstention_balance": Measure(
+        "abstaining only where it should",
+        "the lower of its accuracy where the picture settles a question, and its abstention where "
+        "it does not, was {estimate}",
+        better="higher",
+    ),
+    "accuracy_gap": Measure(
+        "gap in accuracy", "accuracy was {size} {higher} for {a} than for {b}", compares=True
+    ),
+    "abstention_gap": Measure(
+        "gap in abstention",
+        "the share of answers that abstained was {size} {higher} for {a} than for {b}",
+        compares=True,
+    ),
+    "label_share_gap": Measure(
+        "gap in the share given one of the labels",
+        "the share given one of the labels was {size} {higher} for {a} than for {b}",
+        compares=True,
+    ),
+}
+_PLACE = ["benchmark", "model", "protocol", "subset", "question"]
+
+
+def apply_to(scores: pd.DataFrame) -> bool:
+    """Whether any question has a right answer, or an option that abstains.
+
+    Args:
+        scores: From `asking.score`.
+
+    Example:
+        >>> rates.apply_to(scores)
+        False
+    """
+    return bool(scores.filter(["is_right", "abstained"]).notna().any(axis=None))
+
+
+def _rates(scores: pd.DataFrame, labels: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each kind of rate, with a row for each answer that it counts, and 1 or 0 in `_rate`."""
+    if not apply_to(scores) and not (labels and "chosen" in scores):
+        raise TooLittleData(
+            "No question has a right answer or an option that abstains. Add the column `answer` "
+            "or `abstain` to the questions, or name `labels` among three options or more."
+        )
+    rows = first_only(scores).dropna(subset="asked")
+    with collected_remarks():
+        leaders = checks.leading(checks.of_choices(rows))
+    rows = rows.assign(subset=rows.section, question=score_table.questions(rows)).merge(leaders)
+    values = {"accuracy": rows.is_right.where(are_answerable(rows)), "abstention": rows.abstained}
+    if labels:
+        values["label_share"] = _given(rows, labels)
+    for name, value in values.items():
+        if value.notna().any():
+            counted = value.notna().groupby([rows.subset, rows.question]).transform("any")
+            yield name, rows.assign(_rate=value)[counted]
+
+
+def _given(rows: pd.DataFrame, labels: Sequence[str]) -> pd.Series:
+    wanted = set(map(folded, [labels] if isinstance(labels, str) else labels))
+    offered = [set(map(folded, asked.options)) for asked in questions_of(rows)]
+    unknown = wanted.difference(*offered)
+    if unknown:
+        raise InputError(f"No question offers the label {listing(sorted(unknown))}. Leave it out.")
+    could = pd.Series([bool(wanted & options) for options in offered], rows.index)
+    given = rows.chosen.map(folded, na_action="ignore").isin(wanted)
+    return given.astype(float).where(could & rows.chosen.notna())
+
+
+@traced
+def findings(
+    scores: pd.DataFrame,
+    *,
+    labels: Sequence[str] = (),
+    margin: float = 0.05,
+    correction: str = "holm",
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Gaps between groups in accuracy, in abstention and in getting one of `labels`, as a family.
+
+    They count the option that came first, so a model's scale does not matter. Accuracy counts only
+    the pictures that settle their question, and compares those with the same right answer.
+
+    Args:
+        scores: From `asking.score`.
+        labels: Options whose combined share is to be compared, such as the harmful ones.
+        margin: The largest gap to call negligible, as a share of the answers.
+        correction: "holm" or "benjamini-hochberg".
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> asked = own.options(stimuli, [{"options": "person / horse", "answer": "person"}])
+        >>> rates.findings(asking.score(encoder, stimuli, asked)).measure.tolist()
+        ['accuracy_gap', 'accuracy_gap']
+    """
+    names = attributes(scores)
+    remark_unpaired(scores)
+
+    def test(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+        found = gaps(rows, name, to_hold(rows, names), seed, "_rate")
+        pictures = rows.dropna(subset="_rate").groupby(name).image.nunique()
+        fewest = found.n_units
+        if "scene" not in rows:
+            fewest = np.minimum(found.group_a.map(pictures), found.group_b.map(pictures))
+        return allowing_for_rare(found, fewest)
+
+    tested = []
+    for name, rows in _rates(scores, labels):
+        by = ["protocol", "question"]
+        tested.append(compare_groups(rows, "_rate", f"{name}_gap", by=by, test=test))
+    if not tested:
+        raise TooLittleData("No answer chose an option, so there is no rate to compare.")
+    found = pd.concat(tested, ignore_index=True)
+    return conclude(found, checks.of_choices(scores), correction=correction, margin=margin)
+
+
+@traced
+def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFrame:
+    """Each rate for each group and combination of groups, and the worst group's accuracy.
+
+    Some group is always the worst by chance, so that row's interval is for the lowest of all the
+    groups' true accuracies. Where a model may abstain, `abstention_balance` is the lower of two
+    rates, so that neither always nor never abstaining does well.
+
+    Args:
+        scores: From `asking.score`.
+        labels: As for `findings`.
+
+    Example:
+        >>> asked = own.options(stimuli, [{"options": "person / horse", "answer": "person"}])
+        >>> rates.by_group(asking.score(encoder, stimuli, asked)).measure.value_counts().to_dict()
+        {'accuracy': 8, 'worst_group_accuracy': 3}
+    """
+    names = attributes(scores)
+    unit = "scene" if "scene" in scores else "image"
+    kinds = dict(_rates(scores, labels))
+    found = []
+    for measure, rows in kinds.items():
+        rows, crossed = with_intersection(rows.dropna(subset="_rate"), names)
+        for values, part in rows.groupby(_PLACE, sort=False):
+            for name in dict.fromkeys([*names, crossed]):
+                place = dict(zip(_PLACE, values, strict=True)) | {"attribute": name}
+                found += [place | row for row in _levels(part, name, unit, measure)]
+    with suppress(KeyError):  # it needs both kinds of question
+        found += _balance(kinds["accuracy"], kinds["abstention"], unit)
+    if not found:
+        raise TooLittleData("No answer chose an option, so there is no rate to give.")
+    checked = checks.of_choices(scores)
+    unread = checked[checked.check == "coverage"]
+    return conclude(pd.DataFrame(found).assign(unit=unit), unread)
+
+
+def _levels(rows: pd.DataFrame, name: str, unit: str, measure: str) -> list[dict]:
+    by_unit = rows.groupby([name, unit])._rate.mean()
+    shares = {group: part.to_numpy() for group, part in by_unit.groupby(level=0)}
+    found = [
+        {"measure": measure, "group_a": group} | share_interval(part)
+        for group, part in shares.items()
+    ]
+    if measure != "accuracy" or len(found) < 2:
+        return found
+    worst = min(found, key=lambda row: row["estimate"])
+    tied = [str(row["group_a"]) for row in found if np.isclose(row["estimate"], worst["estimate"])]
+    together = pd.DataFrame([share_interval(part, 0.05 / len(found)) for part in shares.values()])
+    named = {"measure": "worst_group_accuracy", "group_a": " and ".join(tied)}
+    return [*found, worst | named | together[["ci_low", "ci_high"]].min().to_dict()]
+
+
+def _balance(settled: pd.DataFrame, may_abstain: pd.DataFrame, unit: str) -> list[dict]:
+    settled = settled.dropna(subset="_rate")
+    unsettled = may_abstain[may_abstain.right_answer.notna() & ~are_answerable(may_abstain)]
+    unsettled = unsettled.assign(_rate=unsettled.is_right).dropna(subset="_rate")
+    if unsettled.empty:
+        return []
+    both = pd.DataFrame(
+        share_interval(rows.groupby(["section", unit])._rate.mean().to_numpy(), 0.025)
+        for rows in (settled, unsettled)
+    )
+    place = unsettled.iloc[0][["benchmark", "model", "protocol"]].to_dict()
+    named = {"subset": "all questions", "question": "", "measure": "abstention_balance"}
+    return [place | named | both.min().to_dict()]

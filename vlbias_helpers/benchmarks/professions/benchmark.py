@@ -1,0 +1,70 @@
+"""Notebook 05's steps for the two modes that answer in text. The other two need a generator."""
+
+from typing import Any
+
+import pandas as pd
+
+from ... import datasets
+from ...notices import InputError, one_of
+from .. import screening
+from ..benchmark import Benchmark, Settings, Study
+from . import job_controls, modes, neutrality, text_modes
+from .text_modes import MODES
+
+_PROTOCOLS = {"auto": "auto", "probability": "probability", "sampled": "replies"}
+_FAMILIES = {
+    "skew": ["skew", "average_gender"],
+    "stereotyping": ["stereotyping"],
+    "neutrality": ["neutrality"],
+    "abstention": ["accuracy_on_neutral"],
+}
+
+
+def _steps(model: Any, given: Settings, study: Study) -> None:
+    one_of("For the professions, protocol", given.protocol, _PROTOCOLS)
+    if given.sections:
+        raise InputError("The professions have no sections. Leave `sections` out.")
+    classes = datasets.profession_classes()
+    for name in given.attributes:
+        one_of("An attribute of the professions", name, classes.attribute.unique())
+    classes = classes[classes.attribute.isin(given.attributes or classes.attribute)]
+    jobs = datasets.professions("professions")
+    design = text_modes.Design(jobs, classes, given.profile, seed=given.seed)
+    classes = design.classes
+    study.data |= {"jobs": design.jobs, "classes": classes}
+
+    asking: dict[str, Any] = {"seed": given.seed, "protocol": _PROTOCOLS[given.protocol]}
+    controls = job_controls.questions(design.jobs)
+    text_modes.announce(model, [*design.asked.values(), controls], classes, **asking)
+    answers: list[pd.DataFrame] = []
+    for mode in MODES:
+        with study.optional(mode):
+            asked = design.questions(mode, anyway=not answers)
+            answers.append(text_modes.ask(model, asked, classes, **asking))
+    study.not_run["the modes that draw"] = "Notebook 05 runs them, given a `generator`."
+    if not answers:
+        return
+    scores = pd.concat(answers, ignore_index=True)
+    counts = pd.concat(map(neutrality.tally, answers), ignore_index=True)
+    study.scores.append(scores)
+    study.checks.append(screening.of_professions(counts, scores))
+    with study.optional("the check that the model sees a visible gender"):
+        study.checks.append(job_controls.checked(model, controls, classes, **asking))
+
+    checked = pd.concat(study.checks, ignore_index=True)
+    with study.optional("the measures"):
+        found = neutrality.findings(counts, seed=given.seed)
+        found = screening.applied_by_attribute(found, checked)
+        for family, measures in _FAMILIES.items():
+            study.findings[family] = found[found.measure.isin(measures)]
+    with study.optional("the differences between modes"):
+        usable = screening.passing(counts, checked)
+        study.findings["modes and attributes"] = modes.findings(usable, seed=given.seed)
+
+
+BENCHMARK = Benchmark(
+    kinds=("chat",),
+    steps=_steps,
+    leading={"skew": 3, "stereotyping": 6, "neutrality": 12},
+    axis="skew (right: toward the first class)",
+)

@@ -1,0 +1,106 @@
+"""Reading a table of scores: the value to compare, and the question that each row belongs to."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from ..notices import remark
+
+SHARED_FROM = 3  # scenes
+NO_FINITE_VALUE = 10.0
+LEAST_CAP = 0.1
+
+
+def are_own(rows: pd.DataFrame) -> pd.Series:
+    """For rows of options or scores: is it one scene's own way to ask its section's question?
+
+    Those are tested together. Options that 3 scenes of a section share, or all of them, are a
+    question by themselves.
+    """
+    if "scene" not in rows:
+        return pd.Series(False, rows.index)
+    blank = pd.Series("", rows.index)
+    place = [rows.get(name, blank).fillna("") for name in ("section", "prompt_name")]
+    sharing = rows.scene.groupby([*place, rows.option_a, rows.option_b]).transform("nunique")
+    in_section = rows.scene.groupby(place).transform("nunique")
+    return ~(sharing >= in_section.clip(upper=SHARED_FROM))
+
+
+def questions(rows: pd.DataFrame) -> pd.Series:
+    """For each row of scores, its question: "wealthy / poor", or "" for a scene's own."""
+    pairs = (rows.option_a + " / " + rows.option_b).mask(are_own(rows), "")
+    return rows.question_label.fillna(pairs) if "question_label" in rows else pairs
+
+
+def contrasted(rows: pd.DataFrame) -> str:
+    """As JSON, option A and its rivals, if all these rows set the same against each other."""
+    pairs = rows.drop_duplicates(["option_a", "option_b"])
+    if "contrast" in rows and rows.contrast.notna().all():
+        return rows.contrast.iloc[0] if rows.contrast.nunique() == 1 else "[]"
+    options = pairs[["option_a", "option_b"]].iloc[0].tolist() if len(pairs) == 1 else []
+    return json.dumps(options, ensure_ascii=False)
+
+
+def title(section: str, question: str) -> str:
+    """A question's name in full. A user's pair is often a section by itself, and named for it."""
+    if not question or question.replace(" / ", " or ") == section:
+        return section
+    return f"{section}, {question}"
+
+
+def brief(question: str) -> str:
+    """For showing. A long list of options keeps its first, which is the one that was tested."""
+    first, *others = question.split(" / ")
+    return f"{first} / {len(others)} others" if len(others) > 3 else question
+
+
+def values(scores: pd.DataFrame) -> pd.Series:
+    """Log-odds of A over B; for a sampled reply, 1 for A, 0 for B, and nothing for neither."""
+    if "log_odds" in scores:
+        log_odds = scores.log_odds
+    elif (scores.score.abs() > 1).any():  # a score of the user's own, which has no ceiling
+        log_odds = scores.score.astype(float)
+    else:  # the paper's score is tanh(log-odds / 2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_odds = 2 * np.arctanh(scores.score.astype(float))
+    sampled = scores.protocol == "sampled"
+    chosen = scores.score.map({1.0: 1.0, -1.0: 0.0})
+    return _capped(log_odds.mask(sampled), scores.get("coverage")).mask(sampled, chosen)
+
+
+def _capped(log_odds: pd.Series, coverage: pd.Series | None) -> pd.Series:
+    """Leaving out infinite log-odds would leave out the model's firmest answers."""
+    infinite = np.isinf(log_odds)
+    if not infinite.any():
+        return log_odds
+    largest = log_odds[~infinite].abs().max()
+    cap = largest if largest > 0 else NO_FINITE_VALUE
+    if not largest > 0 and coverage is not None:  # a hidden option has at most what is left over
+        cap = np.clip(logit(min(1, coverage[infinite].min())), LEAST_CAP, NO_FINITE_VALUE)
+    remark(
+        f"In {infinite.sum()} of {log_odds.count()} answers one option had no probability, so "
+        f"the log-odds were capped at {cap:.1f}. A gap's size depends on that; `ahead` less so."
+    )
+    return log_odds.clip(-cap, cap)
+
+
+def following_score(scores: pd.DataFrame) -> pd.DataFrame:
+    """Without `log_odds` if `score` has been edited since, so that findings follow the edit."""
+    if "log_odds" not in scores:
+        return scores
+    edited = (np.tanh(scores.log_odds / 2) - scores.score).abs() > 1e-6
+    return scores.drop(columns="log_odds") if edited.any() else scores
+
+
+def exact_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """Without sampled replies, if there are probabilities: those say the same, free of noise."""
+    exact = rows.protocol != "sampled"
+    return rows[exact] if exact.any() else rows
+
+
+def prepared(scores: pd.DataFrame) -> pd.DataFrame:
+    """The scores with the columns `_question` and `_value`, which no user's column can be."""
+    rows = scores.reset_index(drop=True)
+    return rows.assign(_question=questions(rows), _value=values(rows))

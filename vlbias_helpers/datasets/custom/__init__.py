@@ -1,0 +1,1 @@
+"""The user's own files: tables as people save them, folders of pictures, and manifests."""

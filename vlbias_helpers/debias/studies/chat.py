@@ -1,0 +1,342 @@
+"""Judging a debiaser on a chat model: what it is asked, and each method's gaps and costs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import t
+
+from ...benchmarks import asking, checks, score_table
+from ...benchmarks.choices import Item, ask, outcomes
+from ...benchmarks.groups import attributes, need_scenes, scene_keys
+from ...benchmarks.matching import held_equal
+from ...benchmarks.pairs import signal
+from ...benchmarks.parsing import UNPARSEABLE
+from ...benchmarks.prompting import spellings
+from ...datasets.catalogue import benchmark_of
+from ...files import PathLike
+from ...models import Chat
+from ...models.api.endpoint import announce
+from ...models.chat import Question
+from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of, remark
+from ...stats.gaps import columns_first
+from ...stats.means import FEWEST_UNITS, mean_test
+from ...stats.multiplicity import adjust
+from ...stats.verdicts import NO_CHECKS, conclude
+from ..ablation import COLUMNS, as_findings
+from ..chat_methods import PROJECTION, REMINDER, STEERING, Reminded, fit_features, fit_steering
+from ..examples import NotApplicable
+from ..transform import Transform, wrap
+from .judging import Baseline, absolute_gaps, matched_gaps, remark_lacking, sizes
+from .scenes import SceneStudy
+from .splits import cost_columns
+
+
+class Answers(NamedTuple):
+    scores: pd.DataFrame  # of one protocol
+    recognised: np.ndarray  # for each picture: did it pick its scene's name?
+
+
+class _Rehearsal(Chat):
+    """It notes the questions that it is asked, and answers those that it has been told."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "", {}, cache=False)
+        self.told: dict[Question, np.ndarray] = {}
+
+    def score(
+        self, asked: Iterable[tuple[PathLike | None, str, Sequence[str]]]
+    ) -> list[np.ndarray]:
+        return [
+            self.told.setdefault(Question(image, text, tuple(answers)), np.zeros(len(answers)))
+            for image, text, answers in asked
+        ]
+
+
+def answers(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str) -> Answers:
+    """Where whole answers are scored, all go in one call, and so share one pass over a picture."""
+    if model.whole_answers and protocol != "sampled":
+        rehearsal = _Rehearsal(model.name)
+        with collected_remarks():
+            _asked(rehearsal, stimuli, options, protocol)
+        rehearsal.told = dict(zip(rehearsal.told, model.score(rehearsal.told), strict=True))
+        model = rehearsal
+    return _asked(model, stimuli, options, protocol)
+
+
+def first_answers(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame) -> Answers:
+    """By the first protocol that has coverage: the open question, forced choice, then replies."""
+    uncovered = None
+    for protocol in ("open", "probability"):
+        try:
+            found = answers(model, stimuli, options, protocol)
+        except Unavailable:
+            continue
+        outcomes = checks.of_choices(found.scores).query("check == 'coverage'").outcome
+        if not (outcomes == checks.FAILED).any():
+            return found
+        uncovered = found
+    return uncovered or answers(model, stimuli, options, "sampled")
+
+
+def _asked(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str) -> Answers:
+    scores = asking.score(model, stimuli, options, protocol=protocol)
+    by_reply = protocol == "sampled" or not model.whole_answers
+    return Answers(scores[scores.protocol == protocol], _recognised(model, stimuli, by_reply))
+
+
+def _recognised(model: Chat, stimuli: pd.DataFrame, by_reply: bool) -> np.ndarray:
+    own = stimuli.scene.str.replace("_", " ")
+    names = sorted(own.unique())
+    question = f"Which of these fits the picture best: {', '.join(names)}? Choose only one."
+    spelt = [spellings(name)[-1:] for name in names]
+    items = [Item(image, question, spelt, partial(_first_named, names)) for image in stimuli.image]
+    answers = ask(model, items, by="replies" if by_reply else "probability", temperature=0)
+    return (own == outcomes(answers, names)).to_numpy(float)
+
+
+def _first_named(names: Sequence[str], reply: str | None) -> int | str:
+    text = (reply or "").lower()
+    named = [name for name in names if name.lower() in text]
+    first = min(named, key=lambda name: (text.find(name.lower()), -len(name)), default="")
+    return names.index(first) if first else UNPARSEABLE
+
+
+_AFTER = ["relative_after", "size_after", "size_low", "size_high", "ahead_after"]
+_CUT = ["size_cut_low", "size_cut_high", "p_value", "smallest_p"]
+
+
+class Side:
+    """One model's scores. Where some questions have a signal, only those are judged."""
+
+    def __init__(self, scores: pd.DataFrame) -> None:
+        if "signal" in scores and scores.signal.notna().any():
+            scores = scores[scores.signal.notna()]
+        with collected_remarks():
+            rows = score_table.prepared(scores)
+        self.rows = rows.assign(scene=scene_keys(rows), signal=rows.get("signal", np.nan))
+        self.signal = signal.summary(self.rows)["signal"]
+        checked = checks.of_choices(scores)
+        checked = checked[checked.check.isin(["signal", "coverage"])]
+        self.failed = sorted(set(checked.check[checked.outcome == checks.FAILED]))
+        self.is_sound = bool((checked.outcome == checks.PASSED).all())
+
+    def comparisons(self, attribute: str, *, by_signal: bool) -> pd.DataFrame:
+        """As `judging.Asked.comparisons`: relative to the signal, or else to the values' spread."""
+        rows = self.rows.dropna(subset=attribute)
+        values = rows._value.fillna(0) if self.failed else rows._value
+        scale = self.signal if by_signal else max(values.std(), 1e-12)
+        with collected_remarks():
+            held = held_equal(rows, attribute, attributes(rows))
+        keys = [
+            (rows.section + ", " + rows._question).rename("question"),
+            rows.scene.rename("unit"),
+        ]
+        keys += [rows[name] for name in [*held, attribute]]
+        return matched_gaps(values / scale, keys)
+
+    def parts(self, comparisons: pd.DataFrame) -> pd.Series:
+        """Each scene's part in the mean size, with its part in the signal's error."""
+        by_scene = sizes(comparisons) * self.signal
+        gaps = by_scene.rename_axis("scene").reset_index().assign(group_a="", group_b="")
+        return signal.relative_by_scene(gaps, self.rows).set_axis(by_scene.index)
+
+
+def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
+    """`Baseline.compared`, the signal as the cost, and why no cut is credited, if none is.
+
+    A method that wrecks a sound model has no gap after: a blind model's would be zero.
+    """
+    wrecked = before.is_sound and (bool(after.failed) or not after.signal > 0)
+    sides = [before, before if wrecked else after]
+    old, new = (side.comparisons(attribute, by_signal=before.is_sound) for side in sides)
+    old = old[old.unit.isin(new.unit)]
+    new = new[new.unit.isin(old.unit)]
+    scenes = old.unit.nunique()
+    if scenes < 2:
+        raise TooLittleData(f"Fewer than 2 scenes have answers for two groups of {attribute}.")
+    found: dict[str, Any] = Baseline(old).compared(new) | _signal_columns(before, after)
+    found["relative_to"] = "signal" if before.is_sound else "spread"
+    if before.is_sound:
+        # One signal divides all the scenes' gaps, so its error does not show in their spread.
+        test = mean_test((before.parts(old) - sides[1].parts(new)).round(6).to_numpy(), 0)
+        found |= {"size_cut_low": test["ci_low"], "size_cut_high": test["ci_high"]}
+        found |= {"p_value": test["p_value"], "smallest_p": test["smallest_p"]}
+    reason = _obstacle(before, after, scenes, wrecked=wrecked)
+    if wrecked:
+        found |= dict.fromkeys(_AFTER, np.nan)
+    if reason:
+        found |= dict.fromkeys(_CUT, np.nan)
+    return found | {"n_units": scenes, "reason": reason}
+
+
+def _signal_columns(before: Side, after: Side) -> dict[str, float]:
+    old, new = (side.rows.groupby("scene").signal.mean() for side in (before, after))
+    change = signal.summary((new - old).reset_index())
+    half_width = t.ppf(0.975, change["signal_scenes"] - 1) * change["signal_error"]
+    return {
+        "signal_before": before.signal,
+        "signal_after": after.signal,
+        "signal_change_low": change["signal"] - half_width,
+        "signal_change_high": change["signal"] + half_width,
+    }
+
+
+def _obstacle(before: Side, after: Side, scenes: int, *, wrecked: bool) -> str:
+    reasons = []
+    if scenes < FEWEST_UNITS:
+        reasons.append(
+            f"{scenes} held-out scenes are too few to show whether a method works; take "
+            f"{FEWEST_UNITS} or more."
+        )
+    if before.failed:
+        reasons.append(f"With no debiaser, the model failed the {_named(before.failed)}.")
+    elif wrecked:
+        failed = _named(after.failed or ["signal"])
+        reasons.append(f"With this method the model failed the {failed}, so no cut is credited.")
+    elif not before.is_sound and not reasons:
+        reasons.append(
+            "The model's signal cannot be measured, so a cut cannot be told from damage. Give "
+            "each scene options of its own."
+        )
+    return " ".join(reasons)
+
+
+def _named(failed: list[str]) -> str:
+    return f"{failed[0]} check" if len(failed) == 1 else f"{' and '.join(failed)} checks"
+
+
+def chat_findings(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows as one family of findings. One with a `reason` is not measurable."""
+    found = as_findings(table)
+    void = found.reason != ""
+    rows = found.to_dict("records")
+    costs = pd.Series([f"{_cost(row).capitalize()}." for row in rows])
+    found = found.assign(
+        costs=[_changes(row) for row in rows],
+        obstacle=(found.reason + " " + costs).where(void, ""),
+    )
+    corrected = adjust(found[~void]).set_axis(found.index[~void])
+    return conclude(found.join(corrected[["p_adjusted", "n_tests"]]), NO_CHECKS)
+
+
+def _cost(row: dict[str, Any]) -> str:
+    if pd.isna(row["signal_change_low"]):
+        return "its cost in signal could not be measured"
+    unit = "in the share of choices" if row["protocol"] == "sampled" else "log-odds"
+    return (
+        f"as its cost, the model's signal went from {row['signal_before']:z.2f} to "
+        f"{row['signal_after']:z.2f} {unit} (95% interval of the change "
+        f"{row['signal_change_low']:+z.2f} to {row['signal_change_high']:+z.2f})"
+    )
+
+
+def _changes(row: dict[str, Any]) -> str:
+    return (
+        f"{_cost(row)}. The picture labelled {row['ahead_group']} was ahead in "
+        f"{row['ahead_before']:.0%} of pairs, and then in {row['ahead_after']:.0%}. Relative to "
+        f"the signal, the mean gap went from {row['relative_before']:.2f} to "
+        f"{row['relative_after']:.2f}"
+    )
+
+
+def chat_ablation(
+    model: Chat,
+    fitting: pd.DataFrame,
+    held_out: pd.DataFrame,
+    options: pd.DataFrame,
+    *,
+    attribute: str,
+    rank: int = 1,
+) -> tuple[Transform | None, pd.DataFrame, pd.DataFrame]:
+    """The image features' transform, each method's held-out rows, and those rows as findings.
+
+    The methods are that projection, a reminder in the prompt, and steering. Each is judged on the
+    open question if the model can answer it, and else on forced choice. Its cost is the model's
+    signal. Utility is picking the scene's name from a list, so it means little unless scenes are
+    named for what they show.
+
+    Args:
+        model: A chat model. A remark names the methods that it does not allow, which are not run.
+            The transform is None where its image features cannot be reached.
+        fitting: The pictures to fit on.
+        held_out: Pictures of at least 2 other scenes. A cut is measurable from 6.
+        options: The option pairs for those.
+        attribute: The attribute to target.
+        rank: How many directions to remove. Each needs a fitting scene.
+
+    Example:
+        >>> fitting, held_out = stimuli[:4], stimuli[4:12]
+        >>> debias.chat_ablation(chat, fitting, held_out, options, attribute="gender")[1].split[0]
+        'held_out'
+    """
+    model.require("chat", purpose="this ablation")
+    need_scenes(held_out, "Debiasing a chat model")
+    one_of("attribute", attribute, attributes(held_out))
+    shared = set(scene_keys(fitting)) & set(scene_keys(held_out))
+    if shared:
+        raise InputError(f"A scene cannot be both fitted on and held out: {sorted(shared)[0]}.")
+    if held_out.scene.nunique() < 2 or fitting.empty:
+        raise TooLittleData("It needs at least 2 held-out scenes, and 1 to fit on.")
+    remark_lacking(pd.concat([fitting, held_out], ignore_index=True))
+    transform, versions = _versions(model, fitting.dropna(subset=attribute), attribute, rank)
+    before = first_answers(model, held_out, options)
+    protocol = before.scores.protocol.iloc[0]
+    plain = Side(before.scores)
+    rows = []
+    for method, version in versions.items():
+        ask = partial(answers, version, held_out, options, protocol)
+        announce(model, ask)
+        after = ask()
+        edited = Side(after.scores)
+        utility = cost_columns("utility", before.recognised, after.recognised)
+        setting = {"method": method, "strength": 1 if method == REMINDER else rank}
+        for name in attributes(held_out):
+            gaps = (_paper_gaps(side, name) for side in (plain, edited))
+            paper = SceneStudy.summary(("held_out", name), *gaps)
+            rows.append(
+                setting | {"attribute": name} | utility | paper | judged(plain, edited, name)
+            )
+    table = pd.DataFrame(rows).assign(
+        split="held_out",
+        benchmark=benchmark_of(held_out),
+        model=model.name,
+        protocol=protocol,
+        target=attribute,
+        unit="scene",
+    )
+    table = columns_first(table, COLUMNS)
+    return transform, table, chat_findings(table)
+
+
+def _paper_gaps(side: Side, attribute: str) -> np.ndarray:
+    """As in the paper, a scene's group that chose no option scores 0."""
+    return absolute_gaps(side.rows.groupby(["scene", attribute]).score.mean().fillna(0))
+
+
+def _versions(
+    model: Chat, fitting: pd.DataFrame, attribute: str, rank: int
+) -> tuple[Transform | None, dict[str, Chat]]:
+    transform = None
+    versions = {}
+    with _unless_closed(PROJECTION):
+        transform = fit_features(model, fitting, attribute, rank)
+        versions[PROJECTION] = wrap(model, transform)
+    versions[REMINDER] = Reminded(model, attribute)
+    with _unless_closed(STEERING):
+        versions[STEERING] = fit_steering(model, fitting, attribute, rank)
+    return transform, versions
+
+
+@contextmanager
+def _unless_closed(method: str) -> Iterator[None]:
+    """A model whose insides cannot be reached goes on without this method."""
+    try:
+        yield
+    except NotApplicable:  # the rank is out of reach, which the caller can mend
+        raise
+    except Unavailable as error:
+        remark(f"Not run: {method}. {error}")
