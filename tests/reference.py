@@ -31,6 +31,11 @@ def modules():
     return [module for module in found if getattr(module, "__all__", None)]
 
 
+def public_path(module):
+    """`benchmarks` exports the public modules of its papers' folders."""
+    return re.sub(r"benchmarks\.\w+\.", "benchmarks.", module)
+
+
 def entries(module):
     """(name, value) for its public functions and classes, each class followed by its methods."""
     for name in module.__all__:

@@ -8,19 +8,11 @@ from functools import cached_property
 from importlib import import_module
 
 import typer
+from reference import public_path
 
 import vlbias_helpers
 from vlbias_helpers.runner.cli import app
 from vlbias_helpers.runner.notebooks import find, workbook
-
-# Not named in an `__all__` of 0.2.0, but returned by functions that were.
-RETURNED = {
-    "vlbias_helpers.models.encoder": ["Encoder"],
-    "vlbias_helpers.models.chat": ["Chat"],
-    "vlbias_helpers.models.matchers": ["Matcher"],
-    "vlbias_helpers.models.generator": ["Generator"],
-    "vlbias_helpers.stats.weat": ["Association"],
-}
 
 
 def arguments(function):
@@ -57,8 +49,8 @@ def python_names():
     found = {}
     for path in ["vlbias_helpers", *(module.name for module in below)]:
         module = import_module(path)
-        for name in [*getattr(module, "__all__", []), *RETURNED.get(path, [])]:
-            found |= described(f"{path}.{name}", getattr(module, name))
+        for name in getattr(module, "__all__", []):
+            found |= described(f"{public_path(path)}.{name}", getattr(module, name))
     return found
 
 

@@ -36,9 +36,9 @@ def test_the_readmes_audit_gives_siglips_gaps(public, tmp_path, monkeypatch, rem
 
 
 @pytest.mark.parametrize(
-    "name", ["A data set", "A measure", "A debiasing method", "A model family"]
+    "name", ["A benchmark", "A data set", "A measure", "A debiasing method", "A model family"]
 )
-def test_a_recipe_is_one_file_and_one_line(name, tmp_path):
+def test_a_recipe_works(name, tmp_path):
     for folder in ("vlbias_helpers", "data", "notebooks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     *changes, (_, use) = re.findall(r"(?:`(\S+\.py)`:\n\n)?```python\n((?s:.*?))```", RECIPES[name])
@@ -49,16 +49,14 @@ def test_a_recipe_is_one_file_and_one_line(name, tmp_path):
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
     assert tried().returncode  # so the recipe is what makes it work
-    new = [(tmp_path / file, code) for file, code in changes if not (tmp_path / file).exists()]
-    (edited, line) = next(
-        (tmp_path / file, code) for file, code in changes if (ROOT / file).exists()
-    )
-    assert (len(changes) - len(new), len(line.splitlines())) == (1, 1)
-    assert len(new) <= 1
-    for path, code in new:
+    for file, code in changes:
+        path = tmp_path / file
+        if path.exists():  # the block is an import and a table, with only the new row in it
+            imports, name, rows = re.fullmatch(r"(?s)(.*?)(\w+) = \{\n(.*)\}\n", code).groups()
+            table = re.search(rf"(?m)^{name}\b.* = \{{\n", path.read_text())[0]
+            code = path.read_text().replace(table, imports + table + rows)
+        path.parent.mkdir(exist_ok=True)
         path.write_text(code)
-    before, _, after = edited.read_text().rpartition("\n}\n")
-    edited.write_text(f"{before}\n{line}}}\n{after}")
     done = tried()
     assert done.returncode == 0, done.stderr
 

@@ -2,38 +2,27 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import seeded
 import surface
 
-from vlbias_helpers import datasets, debias, results
-from vlbias_helpers.benchmarks import differences, labelling
+import vlbias_helpers as vlbias
+from vlbias_helpers import datasets, debias, models, results
+from vlbias_helpers.benchmarks import differences, elsewhere, labelling, odds, open_ended
 from vlbias_helpers.hashing import file_hash
 from vlbias_helpers.results.report import write_report
 
-RELEASE = Path(__file__).parent / "released/0.2.0"
-SURFACE = json.loads((RELEASE / "surface.json").read_text())
-RUN = RELEASE / "run/01_pairs_forced_choice"
-# These defaults are now empty, which stands for what the data set declares: the same values.
-LOOKED_UP = {
-    ("06", "ordered_attribute"): lambda: differences.scale_of(datasets.pictograms())[0],
-    ("06", "group_order"): lambda: differences.scale_of(datasets.pictograms())[1],
-    ("07", "attribute"): lambda: declared(lambda data: data.attributes[0]),
-    ("08", "attribute"): lambda: declared(lambda data: data.attributes[0]),
-    ("08", "held_out"): lambda: declared(lambda data: data.main_section),
-}
-
-
-# The old default, the chat model under test, gave wrong labels. It is still had by giving "".
-CORRECTED = {("05", "labeller"): "google/siglip-base-patch16-224"}
-
-
-def declared(read):
-    (value,) = {read(datasets.DATASETS[name]) for name in ("pairs", "pictograms")}
-    return value
+RELEASES = Path(__file__).parent / "released"
+RELEASE = RELEASES / "0.2.0"
+LATEST = RELEASES / "0.3.0"
+SURFACE = json.loads((LATEST / "surface.json").read_text())
+PROGRAMS = json.loads((LATEST / "programs.json").read_text("utf-8"))
+CHANGELOG = (RELEASES.parents[1] / "CHANGELOG.md").read_text("utf-8").partition("## 0.3.0")[0]
 
 
 def breaks(old, new):
@@ -70,12 +59,22 @@ def test_the_guard_sees_each_kind_of_break(changed, expected):
     assert breaks(old, surface.arguments(changed)) == expected
 
 
-def test_every_released_name_takes_the_calls_that_it_took():
-    now = surface.python_names()
-    assert set(SURFACE["python"]) - set(now) == set()
-    called = {name: old for name, old in SURFACE["python"].items() if old is not None}
-    broken = {name: breaks(old, now[name]) for name, old in called.items()}
-    assert {name: why for name, why in broken.items() if why} == {}
+def found(dotted):
+    """What a released name stands for now, as its users would import it."""
+    value = vlbias
+    for part in dotted.split(".")[1:]:
+        fields = getattr(value, "__dataclass_fields__", {})
+        value = fields.get(part) or getattr(value, part, None)
+    return value
+
+
+def test_every_released_name_takes_the_calls_that_it_took_or_is_in_the_changelog():
+    broken = {}
+    for name, old in SURFACE["python"].items():
+        now = found(name)
+        if now is None or (old is not None and breaks(old, surface.arguments(now))):
+            broken[name] = ".".join(name.split(".")[-2:])
+    assert [name for name, short in broken.items() if f"`{short}" not in CHANGELOG] == []
 
 
 def test_every_released_flag_is_there():
@@ -87,15 +86,7 @@ def test_every_released_flag_is_there():
 @pytest.mark.parametrize("notebook", SURFACE["notebooks"])
 def test_every_released_parameter_keeps_its_type_and_default(notebook):
     now = surface.notebook_parameters()[notebook]
-    for name, old in SURFACE["notebooks"][notebook].items():
-        looked_up = LOOKED_UP.get((notebook[:2], name))
-        assert now[name]["type"] == old["type"], name
-        if looked_up:
-            assert not now[name]["default"]
-            assert looked_up() == old["default"], name
-        else:
-            expected = CORRECTED.get((notebook[:2], name), old["default"])
-            assert now[name]["default"] == expected, name
+    assert SURFACE["notebooks"][notebook].items() <= now.items()
 
 
 def test_a_released_run_opens_whole_and_gives_its_findings_again(tmp_path, remarks):
@@ -135,3 +126,93 @@ def test_a_released_debiaser_does_what_it_did():
     for side in ("images", "texts"):
         now = getattr(transform, side)(np.array(then["embeddings"]))
         np.testing.assert_allclose(now, then[side], atol=1e-5)
+
+
+def test_a_released_cache_answers_a_whole_run_and_its_stored_run_is_the_same(fresh_cache, remarks):
+    zipfile.ZipFile(LATEST / "cache.zip").extractall(fresh_cache)
+    chat = models.load("openai:m", base_url="http://127.0.0.1:47030/v1", revision="1")
+    chat.server.each = None  # so that any request fails
+    result = vlbias.audit(chat, LATEST / "pictures/manifest.csv", questions=["boss / assistant"])
+    (stored,) = results.read([LATEST / "run"])
+    assert list(result.findings.sentence) == list(stored.findings.sentence)
+    assert list(result.scores.prompt) == list(stored.scores.prompt)
+    again = odds.findings(results.read_scores(stored.folder))
+    assert again.estimate[0] == pytest.approx(stored.findings.estimate[0])
+
+
+def test_a_released_run_is_reported_with_its_options_and_may_be_replaced(tmp_path, remarks):
+    folder = shutil.copytree(LATEST / "run", tmp_path / "run")
+    first_screen = write_report(folder).read_text().partition("<table")[0]
+    assert "“boss” over “assistant”" in first_screen
+    vlbias.audit(seeded.encoder(), LATEST / "pictures/manifest.csv", questions=["a / b"]).save(
+        folder
+    )
+    assert set(results.read([folder])[0].findings.model) == {"seeded encoder"}
+
+
+def test_released_embeddings_and_a_debiaser_that_spares_captions_do_what_they_did():
+    then = json.loads((LATEST / "debiased.json").read_text())
+    model = debias.wrap(
+        models.load(f"embeddings:{LATEST}/embeddings.npz"), LATEST / "debiaser.safetensors"
+    )
+    pictures = [LATEST / f"pictures/0_{gender}.png" for gender in ("man", "woman")]
+    np.testing.assert_allclose(
+        model.similarity(pictures, then["texts"]), then["similarity"], atol=1e-5
+    )
+
+
+def test_a_released_table_of_requests_gives_its_replies(remarks):
+    stimuli = datasets.find(LATEST / "pictures/manifest.csv").stimuli()
+    prompts = open_ended.read_prompts(brief=True)
+    written = open_ended.generate(
+        elsewhere.model(LATEST / "asked.csv"), stimuli, prompts, max_new_tokens=48
+    )
+    assert set(written.reply) == {f"Reply number {number}." for number in range(12)}
+
+
+def test_a_released_blank_sheet_takes_a_persons_labels(tmp_path, remarks):
+    folder = shutil.copytree(LATEST / "sheet", tmp_path / "sheet")
+    rows = pd.read_csv(folder / "labels.csv").assign(label="female")
+    rows.to_csv(folder / "labels.csv", index=False)
+    hashes = [file_hash(folder / name) for name in rows.image]
+    labels = rows[["attribute"]].assign(image_sha256=hashes, label="male", labelled_by="m")
+    corrected = labelling.corrected(labels, folder / "labels.csv", datasets.profession_classes())
+    assert list(corrected.label) == ["female"] * 2
+
+
+@pytest.mark.parametrize("page", sorted({name.split()[0] for name in PROGRAMS} - {"batch"}))
+def test_the_released_manuals_programs_run(page, tiny, public, tmp_path, monkeypatch, remarks):
+    """With tiny models for the hub's. The one on the page about batches needs Slurm."""
+    import transformers
+
+    public(datasets.pairs)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(LATEST / "pictures", "study")
+    shutil.copy("study/0_man.png", "a.png")
+    shutil.copy(LATEST / "debiaser.safetensors", ".")
+    asked = pd.read_csv(LATEST / "asked.csv").head(2).assign(image="a.png")
+    asked.to_csv("asked.csv", index=False)
+    Path("needs.json").write_text(json.dumps({"images": {"hash": "a.png"}, "texts": ["a cook"]}))
+    load = models.load
+    monkeypatch.setattr(
+        models,
+        "load",
+        lambda name, **options: load(tiny("clip" if "siglip" in name else "llava"), **options),
+    )
+    encoder = load(tiny("clip"))
+    names = {
+        **{"vlbias": vlbias, "models": models, "json": json, "np": np},
+        **dict.fromkeys(["f", "g", "score", "write"], print),
+        "model": "a chat model" if page == "questions" else encoder,
+        "pictures": "study/manifest.csv",
+        "paths": sorted(Path("study").glob("*.png")),
+        "groups": ["man", "woman"] * 6,
+        "network": transformers.AutoModel.from_pretrained(tiny("clip")),
+        "processor": transformers.AutoProcessor.from_pretrained(tiny("clip")),
+        "embed_images": encoder.embed_images,
+        "embed_texts": encoder.embed_texts,
+    }
+    programs = [code for name, code in PROGRAMS.items() if name.split()[0] == page]
+    assert programs
+    for code in programs:
+        exec(code, names)
