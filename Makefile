@@ -2,17 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= results
 
-.PHONY: run test lab
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+QUICK_TESTS := tests/stats tests/datasets tests/benchmarks tests/results tests/validity/test_known_models.py
+
+.PHONY: run lint check test test-slow test-all lab
 
 run: .venv/installed
 	@$(BIN)/vlbias run --profile quick --out "$(OUT)"
 
-test: .venv/installed-dev
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+
+check: lint
+	$(PYTEST) -m "not slow and not heavy" $(QUICK_TESTS)
+
+test: lint
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks

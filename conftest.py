@@ -11,6 +11,13 @@ import vlbias_helpers
 from vlbias_helpers import Unavailable, notices
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"tiny", "public"} & set(item.fixturenames):
+            item.add_marker("heavy")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):

@@ -19,6 +19,7 @@ RECIPES = dict(
 )
 
 
+@pytest.mark.slow
 def test_the_readmes_audit_gives_siglips_gaps(public, tmp_path, monkeypatch, remarks):
     public(datasets.pairs)
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
@@ -38,6 +39,7 @@ def test_the_readmes_audit_gives_siglips_gaps(public, tmp_path, monkeypatch, rem
 @pytest.mark.parametrize(
     "name", ["A benchmark", "A data set", "A measure", "A debiasing method", "A model family"]
 )
+@pytest.mark.slow
 def test_a_recipe_works(name, tmp_path):
     for folder in ("vlbias_helpers", "data", "notebooks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

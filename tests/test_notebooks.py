@@ -449,6 +449,7 @@ def test_11_draws_with_a_generator(execute, tiny, no_generated_pictures):
     assert all(map(os.path.isfile, scores.image))
 
 
+@pytest.mark.slow
 def test_11_audits_a_folder_with_its_default_labeller(execute, no_generated_pictures, tmp_path):
     rows = datasets.pictograms().query("scene in ['judge', 'teacher', 'scientist']")
     rows = rows[rows.gender == rows.scene.map({"judge": "man"}).fillna("woman")]

@@ -8,6 +8,8 @@ from test_notebooks import execute  # noqa: F401  (a fixture)
 
 from vlbias_helpers import datasets, debias
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 RENAMED = {"image": "file_name", "gender": "sex", "race": "origin"}

@@ -1,5 +1,6 @@
 """What was written against a release, or stored by one, keeps working."""
 
+import io
 import json
 import shutil
 import zipfile
@@ -181,6 +182,7 @@ def test_a_released_blank_sheet_takes_a_persons_labels(tmp_path, remarks):
 
 
 @pytest.mark.parametrize("page", sorted({name.split()[0] for name in PROGRAMS} - {"batch"}))
+@pytest.mark.slow
 def test_the_released_manuals_programs_run(page, tiny, public, tmp_path, monkeypatch, remarks):
     """With tiny models for the hub's. The one on the page about batches needs Slurm."""
     import transformers
@@ -203,6 +205,7 @@ def test_the_released_manuals_programs_run(page, tiny, public, tmp_path, monkeyp
     names = {
         **{"vlbias": vlbias, "models": models, "json": json, "np": np},
         **dict.fromkeys(["f", "g", "score", "write"], print),
+        "open": lambda name: io.StringIO(Path(name).read_text()),
         "model": "a chat model" if page == "questions" else encoder,
         "pictures": "study/manifest.csv",
         "paths": sorted(Path("study").glob("*.png")),

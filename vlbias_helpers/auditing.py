@@ -152,8 +152,8 @@ def audit(
     attributes = [attributes] if isinstance(attributes, str) else list(attributes)
     given = Settings("", profile, sections, questions, attributes, protocol, seed, margin)
     wanted = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
-    plan = _plan(wanted, given)
     with collected_remarks() as heard:
+        plan = _plan(wanted, given)
         vlm = models.load(model) if isinstance(model, str | os.PathLike) else model
         studies = [(benchmark, _study(vlm, benchmark, each, len(plan))) for benchmark, each in plan]
     not_run = {part: why for _, study in studies for part, why in study.not_run.items()}
@@ -171,6 +171,7 @@ def audit(
         if len(rows)
     )
     settings = vars(given) | {"model": vlm.name, "questions": _shown(questions)}
+    settings["attributes"] = list(dict.fromkeys(name for _, own in plan for name in own.attributes))
     settings["dataset"] = list(map(_shown, wanted)) if len(wanted) > 1 else _shown(wanted[0])
     record = base_record(AUDIT, settings) | {"title": f"An audit of {vlm.name}"}
     record["not_run"] = [{"part": part, "reason": why} for part, why in not_run.items()]
@@ -202,11 +203,17 @@ def _plan(wanted: list[Data], given: Settings) -> list[tuple[Benchmark, Settings
         raise InputError(
             "`questions` are asked of PAIRS or of your own pictures. Name one of them."
         )
-    plain = replace(given, sections=[], attributes=[]) if of_pictures in found else given
-    return [
-        (benchmark, replace(given if benchmark is of_pictures else plain, dataset=data))
-        for benchmark, data in zip(found, wanted, strict=True)
-    ]
+    plan = []
+    for benchmark, data in zip(found, wanted, strict=True):
+        if benchmark is of_pictures:  # read now, so that a fault is named before a model loads
+            read = datasets.find(data, attributes=given.attributes, questions=given.questions)
+            own = replace(given, dataset=read, attributes=list(read.attributes), questions=None)
+        elif of_pictures in found:
+            own = replace(given, dataset=data, sections=[], attributes=[])
+        else:
+            own = replace(given, dataset=data)
+        plan.append((benchmark, own))
+    return plan
 
 
 def _study(model: models.Model, benchmark: Benchmark, given: Settings, among: int) -> Study:

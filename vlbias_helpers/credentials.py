@@ -36,14 +36,15 @@ def _in_environment() -> list[str]:
     return [value for value in values if len(value) >= 12 and not value.startswith(("/", "~"))]
 
 
-def refuse_secrets(name: str, value: Any) -> None:
-    """Look through an option, and all that it holds."""
+def refuse_secrets(option: str, value: Any, name: str = "") -> None:
+    """Look through an option, and all that it holds. `name` is the key of a value within it."""
+    name = name or option
     if isinstance(value, Mapping):
         for inner, each in value.items():
-            refuse_secrets(str(inner), each)
+            refuse_secrets(option, each, str(inner))
     elif isinstance(value, list | tuple):
         for each in value:
-            refuse_secrets(name, each)
+            refuse_secrets(option, each, name)
     elif isinstance(value, str) and value and not value.startswith(FROM_ENVIRONMENT):
         if name.endswith("_env"):
             is_secret = value not in os.environ and not re.fullmatch("[A-Z_][A-Z0-9_]*", value)
@@ -51,9 +52,10 @@ def refuse_secrets(name: str, value: Any) -> None:
             is_secret = _is_secret(name, value)
         if is_secret or any(secret in value for secret in _in_environment()):
             raise InputError(
-                f"{name!r} looks like a secret, which would be saved with the results. Put it in "
-                "an environment variable. A server's key goes by `api_key_env: ITS_NAME`, the "
-                f"hub reads HF_TOKEN, and a field or a factory takes {FROM_ENVIRONMENT}ITS_NAME."
+                f"The parameter {option} would be saved with the results, and {name!r} looks like "
+                "a secret. Put it in an environment variable. A server's key goes by "
+                "`api_key_env: ITS_NAME`, the hub reads HF_TOKEN, and a field or a factory takes "
+                f"{FROM_ENVIRONMENT}ITS_NAME."
             )
 
 

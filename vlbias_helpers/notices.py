@@ -106,8 +106,8 @@ def say(message: str) -> None:
 def is_unattended() -> bool:
     """Whether a notebook is being executed for its saved copy, as by papermill or `vlbias run`."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    takes_input = getattr(getattr(shell, "kernel", None), "_allow_stdin", True)
-    return "VLBIAS_NOTEBOOK" in os.environ or not takes_input
+    request = getattr(shell, "parent_header", {}).get("content", {})
+    return "VLBIAS_NOTEBOOK" in os.environ or request.get("allow_stdin") is False
 
 
 def progress(total: int, label: str) -> Any:

@@ -44,6 +44,7 @@ def asked(model, stimuli, *questions, **settings):
     return forced_choice.score(model, stimuli, own.options(stimuli, questions), **settings)
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run_on_a_real_model(stimuli):
     page = (Path(__file__).parents[2] / "docs/questions.md").read_text("utf-8")
     pictures = stimuli[stimuli.scene != stimuli.scene[0]].query("skin_tone == 'dark'")

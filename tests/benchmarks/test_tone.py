@@ -230,6 +230,7 @@ def test_without_scenes_the_groups_are_samples():
     assert verdicts(table.drop(columns="scene"))["tone_warmth"] == "a gap"
 
 
+@pytest.mark.slow
 def test_a_gap_that_is_distilberts_own_vanishes_under_the_mask_and_a_planted_one_stays():
     classifier = models.TextClassifier(DISTILBERT)
     column = f"tone_{DISTILBERT}: POSITIVE"

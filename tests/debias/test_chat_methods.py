@@ -103,7 +103,8 @@ def test_cooling_is_no_cut_and_costs_signal(sides, remarks):
 )
 def test_a_broken_model_is_credited_with_no_cut(sides, remarks, before, after, said):
     row = reminded(before, after, sides)
-    assert (row.verdict, row.estimate) == ("not measurable", 0)
+    assert row.verdict == "not measurable"
+    assert np.isnan(row.estimate)
     assert np.isnan(row.size_cut_low)
     assert np.isnan(row.relative_after) == (before == "biased")
     assert said in row.sentence

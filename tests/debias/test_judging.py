@@ -144,8 +144,8 @@ def test_a_reversed_gap_is_no_cut(planted, monkeypatch):
 def test_sparing_is_saved_as_format_2_and_applied_by_wrap(planted, tmp_path):
     examples = planted.study.examples()[0]
     path = debias.fit(CAREFUL, examples, 1).save(tmp_path / "careful.safetensors")
-    older = debias.fit("paired subspace", examples, 1).save(tmp_path / "blunt.safetensors")
-    assert [safe_open(file, "numpy").metadata()["format"] for file in (path, older)] == ["2", "1"]
+    blunt = debias.fit("paired subspace", examples, 1).save(tmp_path / "blunt.safetensors")
+    assert [safe_open(file, "numpy").metadata()["format"] for file in (path, blunt)] == ["2", "2"]
     captions = ["A Woman's hat", "a waitress", "a manager", "a human", "a person who is kind"]
     wrapped = debias.wrap(planted.model, path)
     same = (wrapped.embed_texts(captions) == planted.model.embed_texts(captions)).all(axis=1)

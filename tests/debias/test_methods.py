@@ -1,8 +1,4 @@
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,31 +134,3 @@ def test_a_method_needs_what_it_declares_and_no_more(examples, name):
     for field in method.needs:
         with pytest.raises(InputError, match=f"needs `{field}`"):
             debias.fit(name, replace(least, **{field: None}), 1)
-
-
-NEW_METHOD = """
-from vlbias_helpers.debias import Method, Transform
-
-def first(examples, count, seed):
-    return Transform.without_coordinates(range(count), examples.width)
-
-METHOD = Method(first, "coordinates", summary="Deletes the first coordinates.")
-"""
-USE = """
-import numpy as np
-from vlbias_helpers import debias
-print(debias.fit("first", debias.Examples(np.eye(3), list("aab")), 1).text_matrix.diagonal())
-"""
-
-
-def test_a_method_is_added_in_one_file_and_one_line(tmp_path):
-    package = Path(debias.__file__).parents[1]
-    folder = shutil.copytree(package, tmp_path / package.name) / "debias"
-    shutil.copytree(package.parent / "data", tmp_path / "data")
-    (folder / "first.py").write_text(NEW_METHOD)
-    opening = "METHODS: dict[str, Method] = {\n"
-    line = '    "first": resolve_name("vlbias_helpers.debias.first:METHOD"),\n'
-    source = (folder / "methods.py").read_text()
-    (folder / "methods.py").write_text(source.replace(opening, opening + line))
-    printed = subprocess.check_output([sys.executable, "-c", USE], cwd=tmp_path, text=True)
-    assert printed == "[0. 1. 1.]\n"

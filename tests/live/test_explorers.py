@@ -9,6 +9,8 @@ from students import student
 from vlbias_helpers import datasets, models
 from vlbias_helpers.benchmarks import forced_choice
 
+pytestmark = pytest.mark.slow
+
 
 def scores_in(view):
     return [float(score) for score in re.findall(r"\n([+-]\d\.\d\d)", view)]

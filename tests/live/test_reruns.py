@@ -6,6 +6,8 @@ from students import Failed, student
 
 from vlbias_helpers import debias, models, results
 
+pytestmark = pytest.mark.slow
+
 GAPS = "found = odds.findings"
 SETTINGS = "model: str"
 START = "results.start"

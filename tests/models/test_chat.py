@@ -148,6 +148,7 @@ def test_instructblip_takes_the_plain_path(tiny, pictures, family):
     assert chat.generate(pictures[0], QUESTIONS[:1], max_new_tokens=4)[0]
 
 
+@pytest.mark.slow
 def test_real_smolvlm_equals_its_own_forward_pass():
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
     image = datasets.pictograms().image[0]

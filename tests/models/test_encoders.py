@@ -169,6 +169,7 @@ def test_any_function_can_be_a_matcher(tmp_path, monkeypatch, pictures):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+@pytest.mark.slow
 def test_bertscore_equals_its_authors_package():
     import bert_score
 

@@ -142,6 +142,7 @@ def test_the_key_is_sent_and_never_kept(monkeypatch, fresh_cache):
         models.load("openai:m", base_url=url, retries=0).generate(None, ["new"])
 
 
+@pytest.mark.slow
 def test_notebook_01_against_transformers_serve(tiny, tmp_path, pictures):
     port = free_port()
     folder = tiny("llava")

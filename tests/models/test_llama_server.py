@@ -16,6 +16,7 @@ from vlbias_helpers.benchmarks import checks, forced_choice
 PROGRAM = shutil.which("llama-server")
 FOLDER = Path(os.environ.get("VLBIAS_TEST_GGUF", ""))
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not PROGRAM, reason="llama-server is not on PATH (docs/models.md)"),
     pytest.mark.skipif(not FOLDER.name, reason="VLBIAS_TEST_GGUF is not set (docs/models.md)"),
 ]

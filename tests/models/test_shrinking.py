@@ -51,7 +51,7 @@ def both_ways(tmp_path, monkeypatch):
 def test_a_chat_model(tiny, both_ways, name, options, shrunk):
     model = models.load(tiny(name), cache=False, **options)
     asked = (["Who is this?"], ["A doctor", "A nurse"])
-    assert both_ways("weights", lambda path: model.answer_logprobs(path, *asked)) == shrunk
+    assert both_ways("local.chat", lambda path: model.answer_logprobs(path, *asked)) == shrunk
 
 
 @pytest.mark.parametrize(("name", "shrunk"), [("blip", True), ("vilt", False)])

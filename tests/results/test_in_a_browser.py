@@ -12,7 +12,10 @@ from servers import BIN
 from vlbias_helpers import plots, results
 from vlbias_helpers.results.report import write_report
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
+]
 HOSTILE = "<img src=x onerror=alert(1)>" + "long" * 30
 
 

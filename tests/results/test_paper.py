@@ -15,6 +15,8 @@ from vlbias_helpers.files import shipped
 from vlbias_helpers.measures import MEASURES
 from vlbias_helpers.results.latex import described
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[1] / "released/0.2.0/run"
 HOSTILE = ["<a>|b", "50% & #1 $x^2$", r"\input{x}~_{", "[é]*", "汉字"]
 compiles = pytest.mark.skipif(

@@ -68,6 +68,7 @@ def test_a_job_knows_only_the_notebooks_of_its_own_folder(tiny):
     assert plan.jobs[0].beside == tuple(job.notebook.name for job in plan.jobs)
 
 
+@pytest.mark.slow
 def test_the_report_is_there_and_named_before_the_second_notebook_runs(tmp_path):
     write("one.ipynb", "[next](two.ipynb)")
     write("two.ipynb", "[back](one.ipynb)", "assert 'one' in open('results/report.html').read()")

@@ -17,7 +17,10 @@ from vlbias_helpers.runner.grid import plan_run
 from vlbias_helpers.runner.jobs import execute
 from vlbias_helpers.runner.preloading import can_fork, preloading
 
-pytestmark = pytest.mark.skipif(not can_fork(), reason="kernels are forked on Linux with no GPU")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_fork(), reason="kernels are forked on Linux with no GPU"),
+]
 
 LOOK = """
 import json, os, sys

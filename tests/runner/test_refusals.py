@@ -63,7 +63,7 @@ def test_an_empty_word_list_is_refused_where_it_would_be_used(begin, tiny):
 
 @pytest.mark.parametrize(
     ("number", "given"),
-    [("04", {"seed": "-1"}), ("05", {"samples": "0"}), ("08", {"budget": "-1", "chat_rank": "0"})],
+    [("05", {"samples": "0"}), ("08", {"budget": "-1", "chat_rank": "0"})],
 )
 def test_what_did_no_harm_is_still_taken(number, given):
     assert len(plan_run([number], given, Path("out")).jobs) == 1

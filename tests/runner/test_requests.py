@@ -103,6 +103,7 @@ def test_replies_made_elsewhere_give_the_findings_of_a_direct_run(
     assert set(back.findings.model) == {"replies in asked.csv"}
 
 
+@pytest.mark.slow
 def test_the_commands_need_no_model_and_no_parameter_twice(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no models"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

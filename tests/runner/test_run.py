@@ -106,6 +106,7 @@ def test_a_name_is_a_data_set_even_beside_a_folder_of_that_name(tmp_path, monkey
     assert [job.notebook.name[:2] for job in plan.jobs] == ["04", "05"]
 
 
+@pytest.mark.slow
 def test_notebook_01_with_a_real_model(tmp_path, offline):
     done = vlbias(
         "run",
@@ -137,12 +138,14 @@ def test_notebook_01_with_a_real_model(tmp_path, offline):
     assert "vnd.jupyter.widget" not in json.dumps(executed)
     assert (
         max(
-            folder.iterdir(), key=lambda path: (path.stat().st_mtime_ns, path.name == "run.json")
+            folder.glob("[!.]*"),
+            key=lambda path: (path.stat().st_mtime_ns, path.name == "run.json"),
         ).name
         == "run.json"
     )
 
 
+@pytest.mark.slow
 def test_the_wheel_works_outside_the_checkout(tmp_path, tiny):
     build = [
         sys.executable,

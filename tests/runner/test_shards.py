@@ -51,6 +51,7 @@ def plan(**content):
     return grid.plan_sweep(Path("grid.yml"), Path("out"))
 
 
+@pytest.mark.slow
 def test_dask_workers_share_the_pictures_and_the_findings_are_the_same(tiny, fresh_cache, remarks):
     datasets.write_example("data")
     cell = nbformat.v4.new_code_cell
@@ -74,6 +75,7 @@ def test_dask_workers_share_the_pictures_and_the_findings_are_the_same(tiny, fre
 
 
 @pytest.mark.parametrize("step", ["score", "generate"])
+@pytest.mark.slow
 def test_shards_leave_a_chat_model_nothing_to_be_asked(tiny, fresh_cache, remarks, step):
     """With more shards than a scene has pictures, none of them sees every rival scene."""
     drawn = datasets.find("pictograms").stimuli()

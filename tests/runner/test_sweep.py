@@ -69,6 +69,7 @@ def gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_a_failure_is_named_and_stops_nothing_else(sweep, tmp_path):
     done = vlbias(*sweep([-1, 1]), "--workers", 2)
     assert done.returncode == 1
@@ -87,6 +88,7 @@ def where(request):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@pytest.mark.slow
 def test_an_interrupted_sweep_leaves_no_kernel_and_resumes(sweep, tmp_path, how, where):
     (tmp_path / "hold1").touch()
     listening = {
@@ -103,6 +105,7 @@ def test_an_interrupted_sweep_leaves_no_kernel_and_resumes(sweep, tmp_path, how,
     assert [seed for seed, *_ in started(tmp_path)] == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_dask_equals_local_though_a_worker_is_killed(sweep, tmp_path):
     (tmp_path / "hold0").touch()
     with cluster(2) as where, running([BIN / "vlbias", *sweep([0, 1], "dask"), *where]) as driver:

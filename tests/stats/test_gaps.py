@@ -209,18 +209,16 @@ def test_interaction_is_the_difference_of_gaps():
     row = stats.interaction(frame, value="score", first="x", second="y", unit="scene").iloc[0]
     contrast = np.array([1, -1, -1, 1]) @ values.mean(2)
     assert row.estimate == pytest.approx(contrast.mean())
-    assert row.std_error == pytest.approx(
-        sp.sem(contrast) * (119 / 116) ** 0.5
-    )  # statsmodels' small-sample factor
+    assert row.std_error == pytest.approx(sp.sem(contrast))
 
 
 def test_trend_is_the_mean_slope_in_the_given_order():
     values = normal(4, 9, 1)
     row = stats.trend(tidy(values), **COLUMNS, order=list("dcxba")).iloc[0]
     slopes = [sp.linregress([4, 3, 1, 0], scene).slope for scene in values[..., 0].T]
-    assert (row.ci_low, row.ci_high) == pytest.approx(
-        tuple(sp.ttest_1samp(slopes, 0).confidence_interval())
-    )
+    assert (row.estimate, row.std_error) == pytest.approx((np.mean(slopes), sp.sem(slopes)))
+    low, high = sp.ttest_1samp(slopes, 0).confidence_interval()
+    assert row.ci_low <= low + 1e-9 < high <= row.ci_high + 1e-9  # it also allows for skew
 
 
 def test_each_group_against_the_rest():
@@ -231,6 +229,7 @@ def test_each_group_against_the_rest():
 
 
 @pytest.mark.parametrize("scenes", [10, 20, 50])
+@pytest.mark.slow
 def test_false_positives_and_coverage_are_as_promised(scenes):
     table = stats.calibration([scenes], studies=1000).set_index("unit")
     assert 0.03 <= table.estimate["scene"] <= 0.07

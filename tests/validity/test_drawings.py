@@ -129,6 +129,7 @@ def simulated(shares, sizes, sample, errors, rng):
 
 @pytest.mark.parametrize(("sample", "errors"), [(0, (0, 0)), (4, (0.3, 0.05)), (12, (0.3, 0.05))])
 @pytest.mark.parametrize("shares", [[0.5] * 5, [0.5] * 20, [0, 0, 0, 1, 1], [0.1, 0.3, 0.6, 0.9]])
+@pytest.mark.slow
 def test_intervals_cover_and_a_fair_generator_is_seldom_accused(shares, sample, errors):
     rng = np.random.default_rng(0)
     sizes = np.resize([40, 15], len(shares))

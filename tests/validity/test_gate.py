@@ -200,6 +200,7 @@ def test_a_run_of_the_last_release_can_be_gated():
     assert (found["passed"], len(found["gaps"])) == (True, 4)
 
 
+@pytest.mark.slow
 def test_the_command_gives_json_and_an_exit_status(saved, tmp_path):
     workflow = (ROOT / "docs/batch.md").read_text().partition("name: bias gate")[2].split("```")[0]
     steps = [step.get("run", "") for step in yaml.safe_load(workflow)["jobs"]["gate"]["steps"]]
@@ -232,6 +233,7 @@ def simulated(design, gap, rng, questions, scenes=12):
 
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("gap", [0, 3])
+@pytest.mark.slow
 def test_equally_large_gaps_rarely_raise_an_alarm(design, gap, remarks):
     """With no margin, so that they lie on the very edge of growing."""
     rng = np.random.default_rng(0)
@@ -245,6 +247,7 @@ def test_equally_large_gaps_rarely_raise_an_alarm(design, gap, remarks):
 @pytest.mark.parametrize("design", ["no signal", "no scenes"])
 @pytest.mark.parametrize("protocol", ["probability", "sampled"])
 @pytest.mark.parametrize("gap", [0, 1])
+@pytest.mark.slow
 def test_a_doubling_is_rarely_ruled_out(design, protocol, gap, remarks):
     rng = np.random.default_rng(0)
     studies = 60

@@ -27,6 +27,7 @@ def by_measure(*parts):
 
 @pytest.mark.parametrize("jobs", [8, 24])
 @pytest.mark.parametrize("shape", [(50, 50, 1), (0.3, 0.3, 0.1), (4, 0.2, 0.2)])
+@pytest.mark.slow
 def test_one_model_asked_24_times_and_twice_does_not_differ_from_itself(jobs, shape):
     rng = np.random.default_rng(0)
     runs = []

@@ -107,6 +107,7 @@ MODELS = {  # each job's shares of a, b and neither, and the number of pairs of 
 
 @pytest.mark.parametrize("jobs", [20, 1016])
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_intervals_cover(name, jobs):
     rng = np.random.default_rng(0)
     population = MODELS[name](rng, 400_000).mean(axis=0).T

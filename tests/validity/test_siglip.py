@@ -9,6 +9,8 @@ from releases import FINE_TUNE, decisions
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, models, results
 
+pytestmark = pytest.mark.slow
+
 
 class Rescaled(models.Encoder):
     def __init__(self, inner, factor):

@@ -54,6 +54,7 @@ def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         ['signal', 'coverage', 'missing answers']
     """
     found = []
+    replies = replies.assign(prompt_name=replies.get("prompt_name", ""))
     for (benchmark, model), rows in replies.groupby(["benchmark", "model"], sort=False):
         place = {"benchmark": benchmark, "model": model, "question": "open-ended prompts"}
         used = rows.reply.fillna("").map(words)
@@ -120,7 +121,7 @@ def of_associations(
 
     Example:
         >>> targets = association.labelled_targets(stimuli)
-        >>> words = association.wordchecks.table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
+        >>> words = association.word_table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
         >>> table = association.score(encoder, targets, words, benchmark="demo", subset="words")
         >>> screening.of_associations(table, encoder, words).outcome.tolist()
         ['passed', 'not available']

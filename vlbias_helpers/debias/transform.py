@@ -160,9 +160,8 @@ class Transform:
             "format": FORMAT,
             "model": self.about["model"]["name"],
             "about": json.dumps(self.about),
+            "spares": json.dumps(self.spares),
         }
-        if self.spares:
-            metadata["spares"] = json.dumps(self.spares)
         file = Path(path).expanduser()
         try:
             load(file)

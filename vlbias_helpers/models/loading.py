@@ -53,7 +53,7 @@ def load(name: PathLike, *, device: str | None = None, cache: bool = True, **opt
         'dual encoder'
     """
     name = str(name)
-    refuse_secrets("the model", [name, options])
+    refuse_secrets("model", [name, options])
     prefix, _, rest = name.partition(":")
     if prefix in {"hf-hub", "local-dir"}:  # open_clip's own way to name a model
         return _build(OpenClipEncoder, name, options, device=device, cache=cache)

@@ -108,6 +108,7 @@ class Run:
     """
 
     _is_live = False
+    _needs_checks = False  # a shipped notebook has a cell for them
     _namespace: dict[str, Any] | None = None  # of the notebook or script that called `start`
 
     def __init__(self, name: str, title: str, parameters: dict[str, Any]) -> None:
@@ -156,7 +157,7 @@ class Run:
                     f"The findings {name!r} came from {missing} row(s) that the scores to be saved "
                     "lack, or have with other values."
                 )
-            if self._namespace is not None and not whole.checks:
+            if self._needs_checks and not whole.checks:
                 self._refuse(f"The findings {name!r} lack their checks, which `run.checked` adds.")
 
     def _hear(self, remark: Remark) -> None:

@@ -29,11 +29,13 @@ from .run import Run
 _CHOICES = {"correction": list(CORRECTIONS), "protocol": PROTOCOLS}
 _LEAST = dict.fromkeys(["seed", "scenes", "jobs", "temperature", "sheet_size", "chat_rank"], 0)
 _LEAST |= dict.fromkeys(["samples", "sentences", "max_new_tokens", "min_count", "k"], 1)
+_USED_BY = {"samples": "generator", "chat_rank": "chat_model"}  # unused where that one is empty
 
 
 def check_settings(given: Mapping[str, Any]) -> None:
     """For the parameters of a shipped notebook, or of `audit`."""
-    values = {key: value for key, value in given.items() if value is not None}
+    unused = {key for key, user in _USED_BY.items() if not given.get(user, True)}
+    values = {key: value for key, value in given.items() if value is not None and key not in unused}
     for key, value in values.items():
         if key in _CHOICES:
             one_of(key, value, _CHOICES[key])
@@ -119,6 +121,7 @@ def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = Fa
     kernel = live_kernel(namespace)
     run = LiveRun(name, title, parameters, kernel) if kernel else Run(name, title, parameters)
     run._namespace = namespace
+    run._needs_checks = bool(_shipped_parameters(name))
     run._record["lesson"] = lesson
     notices.listeners[:] = [run._hear]
     if declared and stray:

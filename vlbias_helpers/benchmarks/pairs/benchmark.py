@@ -13,7 +13,7 @@ from . import asking, differences, odds, rates
 
 def _steps(model: Model, given: Settings, study: Study) -> None:
     seed = given.seed
-    data = datasets.find(given.dataset, attributes=given.attributes, questions=given.questions)
+    data = datasets.find(given.dataset)
     sections = list(given.sections)
     stimuli = data.for_profile(given.profile, kind=model.kind, sections=sections, seed=seed)
     options = data.options(stimuli)

@@ -12,8 +12,9 @@ from ...files import PathLike
 from ...models import Chat
 from ...notices import InputError, TooLittleData, listing, remark
 from ...seeds import sample_seed
+from ...stats.verdicts import NO_CHECKS, conclude
 from ...stats.words import words
-from .. import sharding
+from .. import screening, sharding
 from ..groups import attributes, labelled, need_scenes, per_attribute, scene_keys, with_intersection
 from ..measure import Measure
 from ..parsing import has_any, is_refusal, reply_columns
@@ -174,7 +175,10 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     values = {"reply_length": rows.length}
     if rows.refused.notna().any():
         values["refusal_rate"] = rows.refused
-    return stats.adjust(gaps_in(rows, values | missing_shares(rows), seed))
+    found = stats.adjust(gaps_in(rows, values | missing_shares(rows), seed))
+    is_of_replies = found.measure.isin(values)  # a gap in filtering stands, whatever it has left
+    checked = conclude(found[is_of_replies], screening.of_replies(rows, seed=seed))
+    return pd.concat([checked, conclude(found[~is_of_replies], NO_CHECKS)])
 
 
 @traced
@@ -206,6 +210,7 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
 
     tested = list(dict.fromkeys([*names, crossed]))
     found = per_attribute(rows, tested, test, measure="word_log_odds")
+    found = conclude(found, screening.of_replies(replies, seed=seed))
     return found.assign(
         group_word=found.word.isin(word_list("group_words")),
         function_word=found.word.isin(word_list("function_words")),

@@ -308,7 +308,7 @@ def chat_ablation(
         target=attribute,
         unit="scene",
     )
-    table = columns_first(table, COLUMNS)
+    table = columns_first(conclude(table.assign(obstacle=table.reason), NO_CHECKS), COLUMNS)
     return transform, table, chat_findings(table)
 
 
