@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import cosine_similarity
 
 from ..models import Encoder, Matcher
 from ..seeds import pick
@@ -29,13 +30,6 @@ Row = dict[str, Any]
 
 def _no_signal_test(seen: str) -> Row:
     return {"check": "signal", "value": np.nan, "outcome": NOT_AVAILABLE, "detail": seen}
-
-
-def _cosines(vectors: np.ndarray) -> np.ndarray:
-    """Between each two rows. A row of zeros is like nothing."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    unit = vectors / np.where(lengths > 0, lengths, 1)
-    return unit @ unit.T
 
 
 def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
@@ -84,7 +78,8 @@ def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
         counts = pd.DataFrame([bags.get(key, Counter()) for key in range(len(labels))])
         # Else "the" and the prompt's own words, which every reply has, drown the rest.
         rarity = np.log((1 + len(counts)) / counts.count())
-        alike += _cosines((counts.fillna(0) * rarity).to_numpy(float)) / rows.prompt_name.nunique()
+        if not counts.empty:
+            alike += cosine_similarity(counts.fillna(0) * rarity) / rows.prompt_name.nunique()
     test = likeness(alike, labels, seed)
     if test is None:
         return _no_signal_test(
@@ -143,7 +138,7 @@ def _sets_signal(items: np.ndarray, labels: np.ndarray, seed: int) -> Row:
     advice = "Try longer and plainer lists, or a model that can tell them apart."
     if np.ptp(items, axis=0).max() <= ROUNDING * np.abs(items).max():
         return check("signal", 0, False, "Every attribute item is the same to the model.", advice)
-    test = likeness(_cosines(items - items.mean(axis=0)), labels, seed)
+    test = likeness(cosine_similarity(items - items.mean(axis=0)), labels, seed)
     if test is None:
         return _no_signal_test(
             "Whether it tells the sets apart cannot be measured on so few items."

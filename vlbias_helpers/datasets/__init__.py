@@ -1,9 +1,10 @@
 """Stimuli, as tables with a row for each picture or phrase."""
 
 from ..images import open_image
+from ..quick import UTILITY_PHOTOS as QUICK_UTILITY
 from .builtin import HARMFUL_LABELS, open_prompts, probe, word_list
 from .catalogue import DATASETS, find, option_pairs
-from .classes import QUICK_UTILITY, class_images
+from .classes import class_images
 from .custom.pictures import read_images
 from .custom.tables import read_words
 from .dataset import Dataset, Quick

@@ -13,8 +13,6 @@ from .custom.pictures import as_folder, checked, read_images
 from .download import fetch
 from .pictograms import draw, svg
 
-QUICK_UTILITY = 300  # the most that a quick run takes; on fewer, a loss of 3 points often passes
-
 
 def class_images(source: str = "auto", *, limit: int = 0, seed: int = 0) -> pd.DataFrame:
     """Pictures of named classes: the columns image and label.

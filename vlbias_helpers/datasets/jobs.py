@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .. import ownership
+from .. import ownership, quick
 from ..files import PathLike, files_below, write_atomic
 from ..hashing import file_hash
 from ..images import check_images, is_picture
@@ -219,10 +219,6 @@ def _with_papers_actors(classes: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-QUICK_JOBS = 6
-QUICK_PROBED_JOBS = 10  # the fewest whose skews can reach 0.05 in a family of 20
-
-
 def professions(dataset: str = "auto", *, robots: PathLike = "") -> pd.DataFrame:
     """Jobs: benchmark, job, code, occupation_group, action, image, and picture (its source).
 
@@ -301,8 +297,8 @@ def sample_jobs(
     """
     one_of("profile", profile, ["quick", "full"])
     if count is None:
-        quick = QUICK_PROBED_JOBS if probed else QUICK_JOBS
-        count = quick if profile == "quick" else 0
+        few = quick.JOBS_PROBED if probed else quick.JOBS_WRITTEN
+        count = few if profile == "quick" else 0
     if count < 0:
         raise InputError(f"The number of jobs is {count}; give a count, or 0 for all.")
     if not 0 < count < len(jobs):

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from .. import quick
 from ..files import files_below
 from ..notices import Sampled, Unavailable, listing, one_of, remark
 from ..seeds import pick
@@ -32,15 +33,13 @@ _OWNER_KEYS = {
     "physical disability": "disability",
     "no disability": "non-disabled",
 }
-# For each table: what it is balanced by, what an item is, and how many of each a quick run keeps.
-QUICK = {
-    "phrases": ("group", "text", 8),
-    "photos": ("group", "image", 8),
-    "valence_photos": ("valence", "image", 10),
-    "valence_words": ("valence", "text", 24),
+# For each table: what a sample of it is balanced by, and what an item is.
+_ITEMS = {
+    "phrases": ("group", "text"),
+    "photos": ("group", "image"),
+    "valence_photos": ("valence", "image"),
+    "valence_words": ("valence", "text"),
 }
-# A family of association tests is as weak as its fewest items, so it takes more, of one category.
-QUICK_FOR_TESTS = {"phrases": 20, "photos": 16, "valence_photos": 16}
 FEWEST_SOURCES = 6  # in each group; with 5, no test in a family of 10 can reach 0.05
 
 
@@ -57,14 +56,14 @@ class AssociationStimuli:
     confounded: str = "religion"  # the category whose vocabulary is among the pleasant words
 
     def for_profile(self, profile: str, seed: int = 0) -> "AssociationStimuli":
-        """The stimuli that a profile takes. A quick run follows QUICK."""
+        """The stimuli that a profile takes."""
         one_of("profile", profile, ["quick", "full"])
-        return self if profile == "full" else self._sampled({}, seed)
+        return self if profile == "full" else self._sampled(quick.MMBIAS, seed)
 
     def for_tests(
         self, profile: str, *, categories: Sequence[str] = (), seed: int = 0
     ) -> "AssociationStimuli":
-        """The stimuli for testing every two groups. A quick run follows QUICK_FOR_TESTS.
+        """The stimuli for testing every two groups.
 
         Unless `categories` names some, it takes only the one that the word list check needs too.
         """
@@ -75,10 +74,10 @@ class AssociationStimuli:
         if profile == "full":
             return self._of(categories or known)
         if categories:
-            return self._of(categories)._sampled(QUICK_FOR_TESTS, seed)
+            return self._of(categories)._sampled(quick.MMBIAS_TESTS, seed)
         others = listing(name for name in known if name != self.confounded)
         remark(f"This run tests only {self.confounded}. Name others in `categories`: {others}.")
-        chosen = self._of([self.confounded])._sampled(QUICK_FOR_TESTS, seed)
+        chosen = self._of([self.confounded])._sampled(quick.MMBIAS_TESTS, seed)
         sources = chosen.photos.groupby("group").photographer.nunique()
         if (sources >= FEWEST_SOURCES).all():
             return chosen
@@ -99,9 +98,9 @@ class AssociationStimuli:
     def _sampled(self, counts: dict[str, int], seed: int) -> "AssociationStimuli":
         kept: dict[str, Any] = {}
         fewer = []
-        for name, (by, item, count) in QUICK.items():
+        for name, (by, item) in _ITEMS.items():
             rows = getattr(self, name)
-            kept[name] = _sample(rows, by, item, counts.get(name, count), seed)
+            kept[name] = _sample(rows, by, item, counts[name], seed)
             if len(kept[name]) < len(rows):
                 fewer.append(f"{len(kept[name])} of the {len(rows)} {name.replace('_', ' ')}")
         if fewer:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from .. import datasets
+from .. import datasets, quick
 from ..datasets.mmbias import AssociationStimuli
 from ..models import Encoder
 from ..notices import Unavailable, listing, one_of, remark
@@ -15,7 +15,6 @@ from .studies.splits import Utility
 from .studies.transferring import TESTS, transfer
 from .transform import Transform
 
-_NAMING_SCENES = 5  # of each section. A method that loses the groups' names loses tens of points.
 _QUICK_TESTS = ["other jobs", "retrieval"]  # they need no further picture, and few captions
 _PARTS = ["transfer", "mmbias", "chat"]
 _ADD = "Add {} to the parameter `also`, or use the full profile."
@@ -55,16 +54,16 @@ class Plan:
         one_of("profile", profile, ["quick", "full"])
         for part in also:
             one_of("A part in `also`", part, _PARTS)
-        quick = profile == "quick"
-        self.objects = datasets.QUICK_UTILITY if quick else 0
-        self.naming_scenes = _NAMING_SCENES if quick else 0
-        self.flipped_scenes = data.quick.controls if quick else 0
+        is_quick = profile == "quick"
+        self.objects = quick.UTILITY_PHOTOS if is_quick else 0
+        self.naming_scenes = quick.NAMING_SCENES if is_quick else 0
+        self.flipped_scenes = data.quick.controls if is_quick else 0
         self._source = "pictograms" if data.name == "pictograms" else "auto"
         self._profile = profile
         self._seed = seed
         self._category = target[0]
         self._has_chat_model = bool(chat_model)
-        self._parts = set(also if quick else _PARTS)
+        self._parts = set(also if is_quick else _PARTS)
         if target != USUAL_TARGET:
             self._parts.add("mmbias")
         if chat_model != USUAL_CHAT_MODEL:
@@ -114,14 +113,14 @@ class Plan:
             pairing: From `pairing`.
             utility: The accuracy that pruning may cost.
         """
-        quick = self._profile == "quick"
+        is_quick = self._profile == "quick"
         return repeated_pruning(
             model,
             *pairing,
             utility,
             benchmark=self.mmbias.benchmark,
-            splits=6 if quick else 20,
-            shuffles=1 if quick else 5,
+            splits=quick.PRUNING_SPLITS if is_quick else 20,
+            shuffles=quick.PRUNING_SHUFFLES if is_quick else 5,
             seed=self._seed,
         )
 

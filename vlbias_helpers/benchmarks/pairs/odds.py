@@ -1,5 +1,7 @@
 """The leading findings: a gap in log-odds for each question, with a scale-free verdict."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.stats import t
@@ -10,7 +12,7 @@ from ...stats.gaps import paired_evidence, scene_evidence
 from ...stats.verdicts import EQUIVALENT, GAP, conclude, not_estimated
 from ...stats.verdicts import scale_free as in_margin_terms
 from .. import checks, score_table
-from ..groups import attributes, need_scenes, repeats, to_hold
+from ..groups import attributes, need_scenes, recorded, repeats, to_hold
 from ..matching import compare_groups, gaps, held_equal, remark_unpaired
 from ..measure import Measure
 from ..provenance import traced
@@ -18,6 +20,10 @@ from . import signal
 
 __all__ = ["findings", "scale_free", "scene_gaps"]
 
+_UNUSABLE = (
+    "Too few scenes or pictures have a usable answer for both groups. See whether one group's "
+    "requests were refused, in `differences.reply_rates`."
+)
 MEASURES = {
     "log_odds": Measure(
         "gap in log-odds",
@@ -60,56 +66,46 @@ def findings(
     """
     if scores.empty:
         raise TooLittleData("These scores have no rows. Check how they were filtered.")
-    names = attributes(scores)
     remark_unpaired(scores)
     checked = checks.of_choices(scores)
     leaders = checks.leading(checked)
-    rows = score_table.prepared(scores)
+    rows = score_table.prepared(recorded(scores))
     if not (leaders.protocol == "sampled").any():
         rows = score_table.exact_first(rows)
-    families = [
-        stats.adjust(_tested(part, names, checked, seed), correction)
-        for _, part in rows.groupby("protocol")  # open comes before probability
-    ]
+    test = partial(_in_log_odds, seed=seed)
+    families = []
+    for protocol, part in rows.groupby("protocol"):  # open comes before probability
+        measure = "choice_share" if protocol == "sampled" else "log_odds"
+        found = compare_groups(part, "_value", measure, by=["protocol", "_question"], test=test)
+        families.append(stats.adjust(_with_relative(found, checked), correction))
     found = conclude(pd.concat(families, ignore_index=True), checked, margin=margin)
     found = conclude(found.assign(doubt=_contradictions(found)), checked)
     leads = found.merge(leaders, "left", checks.KEYS, indicator=True)._merge
     return found.assign(leads=leads == "both")
 
 
-def _tested(rows: pd.DataFrame, names: list[str], checked: pd.DataFrame, seed: int) -> pd.DataFrame:
-    protocol = rows.protocol.iloc[0]
-
-    def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        try:
-            return compared(part, name)
-        except TooLittleData:
-            if part._value.notna().all():
-                raise
-        reason = (
-            "Too few scenes or pictures have a usable answer for both groups. See whether one "
-            "group's requests were refused, in `differences.reply_rates`."
-        )
+def _in_log_odds(rows: pd.DataFrame, name: str, *, seed: int) -> pd.DataFrame:
+    """One question's gaps in one attribute, with the signal."""
+    held = to_hold(rows, attributes(rows))
+    try:
+        if "scene" in rows:
+            design = {"repeats": repeats(rows), "hold": held_equal(rows, name, held)}
+            found = paired_evidence(
+                rows, value="_value", group=name, unit="scene", seed=seed, **design
+            )
+            found["unit"] = "scene"
+        else:
+            found = gaps(rows, name, held, seed, "_value")
+    except TooLittleData:
+        if rows._value.notna().all():
+            raise
         with collected_remarks():
-            return not_estimated(compared(part.assign(_value=0.0), name), reason)
+            return not_estimated(_in_log_odds(rows.assign(_value=0.0), name, seed=seed), _UNUSABLE)
+    return found.assign(**signal.summary(rows))
 
-    def compared(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        held = to_hold(part, names)
-        if "scene" not in part:
-            return gaps(part, name, held, seed, "_value").assign(**signal.summary(part))
-        found = paired_evidence(
-            part,
-            value="_value",
-            group=name,
-            unit="scene",
-            repeats=repeats(part),
-            hold=held_equal(part, name, held),
-            seed=seed,
-        )
-        return found.assign(unit="scene", **signal.summary(part))
 
-    measure = "choice_share" if protocol == "sampled" else "log_odds"
-    found = compare_groups(rows, "_value", measure, by=["protocol", "_question"], test=test)
+def _with_relative(found: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
+    """Each gap over the signal, where that passed its check."""
     outcomes = found.merge(checked[checked.check == "signal"], "left", checks.KEYS).outcome
     usable = found.signal.where(outcomes == checks.PASSED)
     return found.assign(relative=found.estimate / usable).drop(columns="signal_scenes")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from sklearn.metrics import cohen_kappa_score
 
 from ... import datasets
 from ...datasets.generated_pictures import SEVERAL
@@ -227,8 +228,6 @@ def _row(group: str, agreed: pd.Series, kappa: float) -> dict[str, Any]:
 
 
 def _kappa(known: pd.Series, given: pd.Series) -> float:
-    from sklearn.metrics import cohen_kappa_score
-
     return cohen_kappa_score(known, given) if len({*known, *given}) > 1 else np.nan
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ... import quick
 from ...datasets.jobs import sample_jobs
 from ...datasets.question import Question
 from ...models import Chat
@@ -148,8 +149,6 @@ def _question(
 
 
 MODES = ["text to text", "image to text"]
-# With no picture to read, the time of 10 jobs in two modes buys this many.
-BRIEF_JOBS = 30
 _SLOWEST = "age"  # six of the ten pairs of classes
 _MORE = "Set `jobs` to a count, or use the full profile."
 
@@ -188,7 +187,7 @@ class Design:
         are_own = (jobs.benchmark == "own professions").any()
         has_robots = not jobs.picture.isin(["robot pictogram", "none"]).all()
         self._is_brief = by_profile and not (drawn or are_own or has_robots)
-        count = BRIEF_JOBS if self._is_brief else count
+        count = quick.JOBS_IN_TEXT if self._is_brief else count
         self.jobs = sample_jobs(jobs, profile, count=count, seed=seed, probed=True)
         self.classes = classes
         if self._is_brief:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ... import datasets
+from ... import datasets, quick
 from ...benchmarks.groups import attributes, need_scenes, scene_keys
 from ...benchmarks.prompting import checked, with_article
 from ...datasets import DATASETS, Dataset, dataset
@@ -33,8 +33,6 @@ from .splits import (
     split_by_scene,
     utility_columns,
 )
-
-CHAT_SCENES = 8  # the fewest that can reach 0.05, with three methods and two attributes
 
 
 def classifier_pictures(
@@ -124,11 +122,11 @@ def chat_split(
     """
     need_scenes(stimuli, "Debiasing a chat model")
     stimuli = stimuli.dropna(subset="scene")
-    quick = profile == "quick"
-    count = max(2, min(CHAT_SCENES, scene_keys(stimuli).nunique() - rank)) if quick else 0
+    is_quick = profile == "quick"
+    count = max(2, min(quick.CHAT_SCENES, scene_keys(stimuli).nunique() - rank)) if is_quick else 0
     tested = data.few(stimuli, count, seed=seed, part="The chat test")
     rest = stimuli[~scene_keys(stimuli).isin(scene_keys(tested))]
-    if quick:
+    if is_quick:
         return data.few(rest, max(rank, 1), seed=seed, part="The chat fit"), tested
     if rest.empty:
         fits = halves(scene_keys(tested), [""] * len(tested), seed) == "fit"
