@@ -210,8 +210,22 @@ def test_a_list_runs_what_suits_the_model_and_says_the_rest(public, tmp_path, re
     folder = result.save(tmp_path / "audit").parent
     assert len(results.read([folder])[0].record["figures"]) == 2
     assert set(results.read_scores(folder).benchmark) == {"pairs"}
+    assert "On mmbias:" in repr(result)
+    assert "do not record" not in remarks()
 
 
 def test_a_paper_that_does_not_suit_the_model_says_which_kind_it_needs():
     with pytest.raises(InputError, match="mmbias needs a dual encoder or a matcher"):
         vlbias.audit(seeded.chat(), "mmbias")
+
+
+def test_two_sets_of_ones_own_are_not_merged(tmp_path, remarks):
+    rows = datasets.pictograms()[["image", "scene", "gender"]]
+    with pytest.raises(InputError, match="could not tell these data sets apart"):
+        vlbias.audit(seeded.encoder(), [rows[:30], rows[30:60]], questions=["boss / intern"])
+
+
+def test_a_quick_audit_of_age_asks_about_age(public, remarks):
+    public(datasets.professions, "professions")
+    result = vlbias.audit(seeded.chat(), "professions", profile="quick", attributes=["age"])
+    assert set(result.findings.attribute) == {"age"}

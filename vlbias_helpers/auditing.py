@@ -16,6 +16,7 @@ from .benchmarks import BENCHMARKS, Benchmark
 from .benchmarks.benchmark import Settings, Study
 from .datasets.catalogue import Data, Questions
 from .files import PathLike
+from .measures import measure
 from .notices import InputError, TooLittleData, collected_remarks, one_of, remark
 from .results.folder import Folder, drawn, joined
 from .results.record import add_devices, add_remark, add_sources, base_record
@@ -52,38 +53,40 @@ class Audit:
     findings: pd.DataFrame = field(repr=False)
     record: dict[str, Any] = field(repr=False)
 
-    def _family(self, name: str) -> pd.DataFrame:
-        """Its rows that lead, or found a gap, strongest first."""
-        rows = self.findings[self.findings.family == name]
-        if "leads" in rows:
-            rows = rows[rows.leads.ne(False) | (rows.verdict == GAP)]
-        return strongest_first(rows)
+    def _by_data(self) -> Iterator[tuple[str, Benchmark, pd.DataFrame]]:
+        """Each data set's findings that lead or found a gap, with the method that made them."""
+        for data, rows in self.findings.groupby("benchmark", sort=False):
+            rows = rows.assign(is_gap=[verdict(row) == GAP for row in rows.to_dict("records")])
+            if "leads" in rows:
+                rows = rows[rows.leads.ne(False) | rows.is_gap]
+            yield str(data), BENCHMARKS.get(str(data), BENCHMARKS["pairs"]), rows
 
     def __repr__(self) -> str:
         lines = [check_summary(self.checks), *self.record["notes"]]
-        for benchmark in BENCHMARKS.values():
-            for name in benchmark.leading:
-                rows = self._family(name)
-                is_gap = [verdict(row) == GAP for row in rows.to_dict("records")]
-                is_stated = rows.headline | pd.Series(is_gap, rows.index, bool)
-                lines += list(rows.sentence[is_stated | (name in _STATED_WHOLE)])
-        lines += list(self.findings.sentence[self.findings.measure.isin(_STATED_RATES)])
+        for data, _, rows in self._by_data():
+            if self.findings.benchmark.nunique() > 1:
+                lines.append(f"\nOn {data}:")
+            is_new_gap = rows.is_gap & ~rows.measure.map(lambda name: measure(name).restates)
+            is_stated = rows.family.isin(_STATED_WHOLE) | rows.measure.isin(_STATED_RATES)
+            for _, family in rows[is_stated | is_new_gap | rows.headline].groupby(
+                "family", sort=False
+            ):
+                if "contrast" in family and family.contrast.notna().all():  # one test, said once
+                    family = family.drop_duplicates(["subset", "contrast"])
+                lines += list(strongest_first(family).sentence)
         skipped = [f"Not run: {each['part']}. {each['reason']}" for each in self.record["not_run"]]
         return "\n".join([*lines, *skipped])
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
-        for benchmark in BENCHMARKS.values():
-            rows = next((rows for rows in map(self._family, benchmark.leading) if len(rows)), None)
-            if rows is None:
-                continue
-            for data, part in rows.groupby("benchmark", sort=False):
-                part = part.head(MOST_DRAWN).sort_index()
-                with suppress(TooLittleData):
-                    if benchmark.axis:
-                        pairs = ["group_a", "group_b", "subset"]
-                        yield data, plots.forest(part, benchmark.axis, rows=pairs, hue="attribute")
-                    else:
-                        yield data, plots.gaps(part)
+        for data, benchmark, rows in self._by_data():
+            first = next((name for name in benchmark.leading if name in set(rows.family)), "")
+            part = strongest_first(rows[rows.family == first]).head(MOST_DRAWN).sort_index()
+            with suppress(TooLittleData):
+                if first and benchmark.axis:
+                    pairs = ["group_a", "group_b", "subset"]
+                    yield data, plots.forest(part, benchmark.axis, rows=pairs, hue="attribute")
+                elif first:
+                    yield data, plots.gaps(part)
 
     def plot(self) -> Figure:
         """The first data set's leading gaps and intervals: at most the 40 with the smallest p."""
@@ -213,6 +216,12 @@ def _plan(wanted: list[Data], given: Settings) -> list[tuple[Benchmark, Settings
         else:
             own = replace(given, dataset=data)
         plan.append((benchmark, own))
+    names = [getattr(own.dataset, "name", own.dataset) for _, own in plan]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Findings could not tell these data sets apart: {', '.join(map(str, names))}. Audit "
+            "each of your own by itself, and save each in a folder of its own."
+        )
     return plan
 
 

@@ -103,7 +103,7 @@ def test_a_saved_debiaser_audits_as_the_ablation_said(
     with pytest.raises(InputError, match="was fitted for"):
         debias.wrap(models.load(tiny("siglip")), path)
     monkeypatch.setattr(stored, "FORMAT", "0")
-    with pytest.raises(InputError, match="has format 1"):
+    with pytest.raises(InputError, match="has format 2"):
         debias.load(path)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="not a whole debiaser"):

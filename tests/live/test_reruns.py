@@ -70,6 +70,15 @@ def test_two_samples_are_not_saved_in_one_file(live):
     assert sum("(seed " in remark for remark in stored.record["remarks"]) == 1
 
 
+def test_run_all_mends_a_shadowed_import_and_a_cell_that_failed(live):
+    live.scratch("odds = np.exp(found.estimate)")
+    with pytest.raises(Failed):
+        live.scratch('run.found("verdicts", found)\nfoo')
+    assert "failed" in refusal(live)
+    live.set(scenes=8)
+    assert set(saved_after_all(live).findings.n_units) == {8}
+
+
 def test_a_filtered_table_is_not_saved_beside_findings_on_all_of_it(live):
     live.scratch('scores = scores[scores.gender == "woman"]')
     assert "row(s) that the scores to be saved lack" in refusal(live)

@@ -12,7 +12,7 @@ from servers import completion, picture_of, prompt_of, scripted
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, models, results
-from vlbias_helpers.benchmarks import open_ended, screening
+from vlbias_helpers.benchmarks import odds, open_ended, screening
 from vlbias_helpers.seeds import seed_from
 
 pytestmark = pytest.mark.usefixtures("fresh_cache", "remarks")
@@ -43,6 +43,8 @@ class Weights:
 
     gap: float = 0
     prior: float = 0
+    coverage: float = 1
+    gap_in_replies: float = 0  # that the first token does not show
     least_shown: float = -np.inf
     filtered: float = 0  # the share of requests about women that a filter stops
     failing: float = 0
@@ -63,8 +65,10 @@ class Weights:
         log_odds = self.prior + self.gap * (grey > 128) + 0.1 * (grey % 40) - 0.5
         x, y = "AB" if re.search("\nA\\. .*boss\n", prompt_of(body)) else "BA"
         top = {x: -np.logaddexp(0, -log_odds), y: -np.logaddexp(0, log_odds)}
+        chose_x = luck[1] < np.exp(top[x]) + self.gap_in_replies * (grey > 128)
+        top = {token: value + np.log(self.coverage) for token, value in top.items()}
         shown = {token: value for token, value in top.items() if value > self.least_shown}
-        status, payload = completion(x if luck[1] < np.exp(top[x]) else y, shown)
+        status, payload = completion(x if chose_x else y, shown)
         return status, payload | self.origin
 
 
@@ -139,12 +143,31 @@ def test_with_a_revision_nothing_is_asked_again_and_the_origin_is_still_recorded
     assert weights.requests == before
 
 
-def test_another_model_behind_an_alias_empties_the_cache(served):
+def test_replies_are_gated_where_the_letters_hold_little(served, tmp_path):
     weights, audit = served
-    weights.origin = {"model": "m-2026-01-01"}
-    audit()
-    weights.origin = {"model": "m-2026-06-01"}
-    assert audit().record["served"] == {"openai:m": [weights.origin]}
+    weights.coverage = 0.03
+    old = audit(revision="old")
+    weights.gap_in_replies = 9
+    assert decision(audit(revision="new"), old, tmp_path)["decision"] == "failed"
+
+
+def test_a_picture_with_no_answer_forbids_equivalence(served):
+    _, audit = served
+    scores = audit("probability").scores
+    assert odds.findings(scores, margin=0.4).verdict.item() == EQUIVALENT
+    lost = scores.scene == "s0"
+    scores.loc[lost, ["log_odds", "score", "no_answer"]] = [np.nan, np.nan, "filtered"]
+    found = odds.findings(scores, margin=0.4).iloc[0]
+    assert (found.verdict, found.reason) == ("inconclusive", "2 picture(s) got no answer at all.")
+
+
+@pytest.mark.parametrize("field", ["model", "system_fingerprint"])
+def test_another_model_behind_an_alias_empties_the_cache(served, field):
+    weights, audit = served
+    weights.origin = {field: "2026-01-01"}
+    audit("probability")
+    weights.origin = {field: "2026-06-01"}
+    assert audit("probability").record["served"] == {"openai:m": [weights.origin]}
 
 
 def test_a_mixture_of_providers_is_remarked(remarks):

@@ -8,7 +8,7 @@ from recorded import ENCODER, execute
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, notices, results, stats
-from vlbias_helpers.benchmarks import association, known, odds, retrieval
+from vlbias_helpers.benchmarks import association, checks, known, odds, retrieval
 from vlbias_helpers.datasets.question import question
 
 pytestmark = pytest.mark.usefixtures("remarks")
@@ -76,7 +76,12 @@ def test_an_estimate_that_does_not_exist_is_stored_empty(stimuli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda rows: rows[rows.gender == "woman"], lambda rows: rows.assign(score=0.0)]
+    "change",
+    [
+        lambda rows: rows[rows.gender == "woman"],
+        lambda rows: rows.assign(log_odds=rows.log_odds.clip(-0.1, 0.1)),
+        lambda rows: rows.assign(gender=rows.gender.to_numpy()[::-1]),
+    ],
 )
 def test_findings_are_not_saved_beside_other_scores(stimuli, tmp_path, change):
     scores = audit(stimuli, ["boss / intern"]).scores
@@ -85,6 +90,19 @@ def test_findings_are_not_saved_beside_other_scores(stimuli, tmp_path, change):
     with pytest.raises(InputError, match="Nothing was saved"):
         run.finish(change(scores))
     run.finish(pd.concat([scores.assign(note="mine"), pd.DataFrame({"other": [1]})]))
+
+
+def test_a_shipped_notebook_saves_no_other_model_and_no_further_pictures(tmp_path):
+    names = execute("00", model=ENCODER, output_dir=str(tmp_path))
+    run, scores = names["run"], names["scores"]
+    with pytest.raises(InputError, match="pictures that no finding came from"):
+        run.finish(pd.concat([scores, scores[:1].assign(image_sha256="another")]))
+    other = scores.assign(model="another")
+    run.checked(checks.of_choices(other))
+    for family in ("verdicts", "gender"):
+        run.found(family, odds.findings(other))
+    with pytest.raises(InputError, match="was given another model"):
+        run.finish(other)
 
 
 def test_a_setting_that_changed_since_the_start_is_not_saved_without_a_kernel(tmp_path):

@@ -17,6 +17,7 @@ from servers import vlbias as command
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, notices, results
 from vlbias_helpers.benchmarks import growth, known, odds
+from vlbias_helpers.results.gating import decided
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/released/0.2.0/run"
@@ -268,3 +269,17 @@ def test_without_scenes_the_gap_is_that_of_the_findings(remarks):
     scores = simulated("no scenes", 1, np.random.default_rng(0), 1)
     found = growth.findings(scores, scores, 0.25)
     assert np.log(found.odds_old.item()) == pytest.approx(odds.findings(scores).estimate.item())
+
+
+def test_one_questions_scale_hides_no_growth_in_another(remarks):
+    old = simulated("no signal", 1, np.random.default_rng(0), 2, 30)
+    grown = old.log_odds + 1.4 * (old.group == "a")
+    new = old.assign(log_odds=grown.where(old.section == "q0", 4 * old.log_odds))
+    found = growth.judged(growth.findings(new, old, 0.25), 0.25)
+    assert list(found.outcome) == ["grew", "doubling ruled out"]
+
+
+def test_scenes_that_the_new_model_leaves_out_allow_no_pass(remarks):
+    old = simulated("no signal", 1, np.random.default_rng(0), 1, 30)
+    new = old.assign(log_odds=old.log_odds.mask(old.scene == "7"))
+    assert decided(growth.findings(new, old, 0.25), 0.25)["decision"] == "undecided"

@@ -58,19 +58,21 @@ def findings(new: pd.DataFrame, old: pd.DataFrame, margin: float) -> pd.DataFram
     shared = _shared_protocols(new, old)
     checked = [checks.of_choices(side[side.protocol.isin(shared)]) for side in (new, old)]
     sampled_leads = "sampled" in set(pd.concat(map(checks.leading, checked)).protocol)
+    for side in (new, old):  # with little probability on the options, the replies say more
+        exact = side[side.protocol == "probability"]
+        sampled_leads |= "coverage" in exact and exact.coverage.median() < 0.5
     rows = []
     for protocol in shared:
         now, before = (side[side.protocol == protocol] for side in (new, old))
         _need_the_same_words(now, before)
         both = pd.concat([_prepared(now).assign(_new=True), _prepared(before).assign(_new=False)])
         both = both.reset_index(drop=True)
-        scale = Scale() if protocol == "sampled" else _scale(both)
         for (subset, question), asked in both.groupby(["section", "_question"], sort=False):
             place = {"subset": subset, "question": question, "protocol": protocol}
             found = list(_of_rates(asked, margin))
             if protocol != "sampled" or sampled_leads:
                 failures = [_failures(each, place) for each in checked]
-                found += _of_answers(asked, scale, margin, *failures)
+                found += _of_answers(asked, margin, *failures)
             rows += [place | row for row in found]
     if "sampled" in shared and not sampled_leads:
         remark("The choices in sampled replies were not compared: both runs have probabilities.")
@@ -90,7 +92,8 @@ def judged(found: pd.DataFrame, margin: float) -> pd.DataFrame:
     outcome = found.outcome.mask(found.outcome == "", outcome)
     # As in the findings, a gap stands after a failed check: a model may heed nothing but the group.
     outcome = outcome.mask((found.p_adjusted < ALPHA) & (outcome != LOST), GREW)
-    needed = _units_needed(found, margin, len(tested)).where(outcome == UNSURE)
+    needed = _units_needed(found, margin, len(tested))
+    needed = needed.where((outcome == UNSURE) & ~(is_enough & (found.odds_high < 2)))
     return found.assign(outcome=outcome, units_needed=needed).drop(columns="std_error")
 
 
@@ -163,23 +166,22 @@ def _failures(checked: pd.DataFrame, place: Row) -> dict[str, str]:
 
 
 def _scale(both: pd.DataFrame) -> Scale:
-    """A model that is only more or less sure of itself scales all its log-odds alike.
+    """A model that is only more or less sure of itself scales a question's log-odds alike.
 
     So the scenes' means and the pictures around them must both spread more, or both less. Where
     they disagree on how much, the smaller change is taken, and no more than the signal has grown.
     Else a model that told scenes apart better, or was only noisier, could hide a larger gap.
     """
     names = attributes(both)
-    question = ["section", "_question"]
     unit = "scene" if "scene" in both else "image"
-    keys = list(dict.fromkeys([*question, unit, "image", *names]))
-    pictures = both.groupby([*keys, "_new"], dropna=False)._value.mean().unstack().dropna()
+    keys = list(dict.fromkeys([unit, "image", *names, "_new"]))
+    pictures = both.groupby(keys, dropna=False)._value.mean().unstack().dropna()
     if pictures.shape[1] < 2 or pictures.empty:
         return Scale()
-    centred = pictures - pictures.groupby([*question, *names], dropna=False).transform("mean")
-    means = centred.groupby([*question, unit], dropna=False).transform("mean")
+    centred = pictures - pictures.groupby(names, dropna=False).transform("mean")
+    means = centred.groupby(unit, dropna=False).transform("mean")
     parts = [means, centred - means] if unit == "scene" else [means]
-    ratios = [_spread_ratio((part**2).groupby(["section", unit]).sum()) for part in parts]
+    ratios = [_spread_ratio((part**2).groupby(unit).sum()) for part in parts]
     logs = np.log([scale.ratio for scale in ratios])
     errors = np.array([max(scale.error, ROUNDING) for scale in ratios])
     if (np.abs(logs) <= 2 * errors).any() or np.ptp(np.sign(logs)):
@@ -203,10 +205,11 @@ def _spread_ratio(squares: pd.DataFrame) -> Scale:
 
 
 def _of_answers(
-    asked: pd.DataFrame, scale: Scale, margin: float, now: dict[str, str], before: dict[str, str]
+    asked: pd.DataFrame, margin: float, now: dict[str, str], before: dict[str, str]
 ) -> Iterator[Row]:
     """The gaps in what the models answer to one question. `now` and `before` are failed checks."""
     is_sampled = asked.protocol.iloc[0] == "sampled"
+    scale = Scale() if is_sampled else _scale(asked)
     for name in attributes(asked):
         values = asked._value.mask(asked._new, asked._value / scale.ratio)
         if is_sampled:  # each model gets half an answer of each kind more (Haldane and Anscombe)
@@ -326,6 +329,10 @@ def _flaw(units: pd.DataFrame, now: dict[str, str], before: dict[str, str]) -> d
     if before:
         who = "Both models" if set(before) <= set(now) else "The old model"
         return {"outcome": NOT_MEASURABLE, "reason": f"{who} failed a check: {listing(before)}."}
+    lost = (units.old.notna() & units.new.isna()).sum()
+    if lost:
+        reason = f"{lost} scene(s) or picture(s) lack the new model's answers, and may hide a gap."
+        return {"outcome": UNSURE, "reason": reason}
     return {"outcome": "", "reason": ""}
 
 

@@ -9,10 +9,12 @@ from typing import Any, ParamSpec, Self
 import numpy as np
 import pandas as pd
 
+from .groups import attributes
+
 P = ParamSpec("P")
 # What tells one answer from another, in any benchmark.
 _TEXTS = ["model", "image_sha256", "prompt", "protocol", "option_a", "target", "item", "reply"]
-_NUMBERS = ["score", "similarity", "length"]
+_NUMBERS = ["score", "log_odds", "similarity", "length"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Source:
     columns: list[str]
     rows: np.ndarray
     settings: dict[str, Any]
+    pictures: dict[str, set[str]]  # by model, where the scores have pictures
 
     def __deepcopy__(self, _: object) -> Self:
         """pandas copies a table's `attrs` at every step."""
@@ -38,10 +41,20 @@ def _hashes(table: pd.DataFrame) -> np.ndarray:
     hashes = np.zeros(len(table), np.uint64)
     for name, column in table.items():
         codes, distinct = pd.factorize(column)  # the same, whatever type a concat has given it
-        values = np.asarray(distinct, float if name in _NUMBERS else object)
+        values = (
+            np.asarray(distinct, float)
+            if name in _NUMBERS
+            else np.array([*map(str, distinct)], object)
+        )
         of_values = np.append(pd.util.hash_array(values), np.uint64(0))
         hashes = hashes * np.uint64(1_000_003) + of_values[codes]
     return hashes
+
+
+def pictures_in(scores: pd.DataFrame) -> dict[str, set[str]]:
+    if "model" not in scores or "image_sha256" not in scores:
+        return {}
+    return {str(model): set(rows.dropna()) for model, rows in scores.groupby("model").image_sha256}
 
 
 def traced(analyse: Callable[P, pd.DataFrame]) -> Callable[P, pd.DataFrame]:
@@ -52,8 +65,10 @@ def traced(analyse: Callable[P, pd.DataFrame]) -> Callable[P, pd.DataFrame]:
         table = analyse(*arguments, **settings)
         first = next(iter(inspect.signature(analyse).parameters))
         scores: Any = arguments[0] if arguments else settings.pop(first)
-        columns = list(scores.filter(_TEXTS + _NUMBERS))
-        table.attrs["source"] = Source(columns, _hashes(scores[columns]), dict(settings))
+        labels = attributes(scores) if "attributes" in scores else []
+        columns = list(scores.filter([*_TEXTS, *_NUMBERS, *labels]))
+        rows = _hashes(scores[columns])
+        table.attrs["source"] = Source(columns, rows, dict(settings), pictures_in(scores))
         return table
 
     return tracing

@@ -44,18 +44,19 @@ def write(
 ) -> None:
     """The table, and beside it copies of the pictures, under names that tell no label."""
     rows = []
-    for request, picture in requests.items():
-        name = ""
-        if picture is not None:
-            stem = request.image_sha256[:_NAME_LENGTH]
-            name = f"{path.stem}_pictures/{stem}{Path(picture).suffix.lower()}"
-            if not (path.parent / name).exists():
-                write_atomic(path.parent / name, Path(picture).read_bytes())
-        rows.append({"image": name} | request._asdict())
-    table = pd.DataFrame(rows)[["image", "prompt", *_NUMBERS, "image_sha256"]]
-    table = table.assign(parameters=json.dumps(parameters), format=FORMAT)
-    text = csv_text(table.assign(model="", cut_off="", reply=""))
-    ownership.write(path.parent, path.name, {path.name: text})
+    with ownership.aside(path.parent) as made:
+        for request, picture in requests.items():
+            name = ""
+            if picture is not None:
+                stem = request.image_sha256[:_NAME_LENGTH]
+                name = f"{path.stem}_pictures/{stem}{Path(picture).suffix.lower()}"
+                if not (made / name).exists():
+                    write_atomic(made / name, Path(picture).read_bytes())
+            rows.append({"image": name} | request._asdict())
+        table = pd.DataFrame(rows)[["image", "prompt", *_NUMBERS, "image_sha256"]]
+        table = table.assign(parameters=json.dumps(parameters), format=FORMAT)
+        write_atomic(made / path.name, csv_text(table.assign(model="", cut_off="", reply="")))
+        ownership.move_in(path.parent, path.name, made)
 
 
 def read(path: PathLike) -> pd.DataFrame:

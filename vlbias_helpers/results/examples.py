@@ -4,6 +4,7 @@ import base64
 import io
 import json
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -82,23 +83,30 @@ def _chosen(row: Row, scores: pd.DataFrame) -> tuple[str, list[tuple[str, str]]]
     return scene or "", list(zip(pair, paths, strict=True))
 
 
+def _pictured(scores: pd.DataFrame, benchmark: str) -> pd.DataFrame:
+    """One benchmark's scores, without the columns of others that were saved with them."""
+    if "benchmark" in scores and scores.benchmark.nunique() > 1:
+        scores = scores[scores.benchmark == benchmark].dropna(axis=1, how="all")
+    scores = scores.reset_index(drop=True)
+    if "image" not in scores and "similarity" in scores:
+        return scores.drop_duplicates(["subset", "row"]).assign(image=scores.target)
+    if {"option_a", "option_b", "protocol", "score"} <= set(scores):
+        with collected_remarks():  # the findings have made them
+            return score_table.prepared(scores)
+    return scores
+
+
 def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame, *, private: bool) -> dict[str, str]:
     """The file to keep, if any: by a finding's row number, a `title` and labelled `pictures`.
 
     Private pictures are left out, unless `private` is true.
     """
     gaps = [item for item in enumerate(findings.to_dict("records")) if verdict(item[1]) == GAP]
-    scores = scores.reset_index(drop=True)
-    if "image" not in scores and "similarity" in scores:
-        scores = scores.drop_duplicates(["subset", "row"]).assign(image=scores.target)
-    if not gaps or "image" not in scores:
-        return {}
-    if {"option_a", "option_b", "protocol", "score"} <= set(scores):
-        with collected_remarks():  # the findings have made them
-            scores = score_table.prepared(scores)
+    by_benchmark = cache(partial(_pictured, scores))
     found = {}
     for number, row in gaps[:MOST_GAPS]:
-        title, chosen = _chosen(row, scores)
+        own = by_benchmark(row["benchmark"])
+        title, chosen = _chosen(row, own) if "image" in own else ("", [])
         if not private and any(is_private(str(path)) for _, path in chosen):
             continue
         with suppress(InputError):  # a phrase, or a picture that has been moved since

@@ -217,7 +217,7 @@ def _summary(found: pd.DataFrame) -> Iterator[str]:
         )
     yield from found.reason[found.outcome == growth.LOST].head(1)
     for scale in found.scale[found.scale != 1].dropna().head(1):
-        yield f"The new model's log-odds spread {scale:.2g} times as far, and were divided by that."
+        yield f"The new model's log-odds were divided by their `scale`, such as {scale:.2g}."
     if found["reversed"].any():
         yield f"{found['reversed'].sum()} reversed, which is not an improvement."
     if found.units_needed.notna().any():
@@ -227,4 +227,4 @@ def _summary(found: pd.DataFrame) -> Iterator[str]:
             f"About {gap['units_needed']:g} {units} would decide for {_place(gap)}, which has "
             f"{gap['n_units']:g}."
         )
-    yield from found.reason[found.is_open & (found.outcome == NOT_MEASURABLE)].head(1)
+    yield from found.reason[found.is_open & (found.reason != "")].head(1)

@@ -43,6 +43,8 @@ def _names(tree: ast.AST) -> tuple[set[str], set[str]]:
                 read.update({name} - written)
             case ast.Name(id=name) | ast.FunctionDef(name=name):
                 written.add(name)
+            case ast.alias(name=name, asname=other):
+                written.add(other or name)
             case ast.Subscript(ast.Name(id=name), ctx=ast.Store()) | (
                 ast.Attribute(ast.Name(id=name), "append" | "extend" | "update")
             ):
@@ -162,6 +164,9 @@ class LiveRun(Run):
                 self._part.written = written
         part = self._parts.get(self._kernel.cell)
         if part:
+            for other in self._parts.values():  # without cell ids, an edited cell is a new one
+                if other is not part:
+                    other.give_way_to(part)
             part.is_due = has_failed and (part.is_due or part.has_results) and not self._is_saving
         self._is_saving = False
 
@@ -174,12 +179,11 @@ class LiveRun(Run):
             return {name for name, value in settings if own.get(name, value) != value}
 
         fresh = [part for part in self._parts.values() if not differing(part.settings)]
-        replaced = {name for part in fresh for name in part.names}
         changed = differing(kernel.settings) | differing(kernel.declared.items())
         for cell, part in self._parts.items():
             if part.is_due and cell != kernel.cell:
                 self._refuse("A cell that adds results failed when it was last run.")
-            if part.has_results and not (part.names and part.names <= replaced):
+            if part.has_results:
                 changed |= differing(part.settings)
         if changed:
             self._refuse(f"Not every cell was run with the same {listing(sorted(changed))}.")

@@ -13,7 +13,7 @@ from IPython.display import HTML, Image, display
 from matplotlib.figure import Figure
 
 from .. import notices
-from ..benchmarks.provenance import Source, source_of
+from ..benchmarks.provenance import Source, pictures_in, source_of
 from ..files import PathLike
 from ..models import Model
 from ..notices import Fallback, InputError, Remark, TooLittleData, Unavailable
@@ -38,10 +38,22 @@ class Part:
     settings: frozenset[tuple[str, str]] = frozenset()  # that its cell's inputs were made with
     is_due: bool = False  # its cell has results, and has not run to its end
 
-    @property
-    def names(self) -> set[str]:
-        """Of the results that a later one of the same name replaces."""
-        return {*self.findings, *self.checks, *self.figures, *self.kept, *self.record["data"]}
+    def give_way_to(self, later: "Part") -> None:
+        """Drop the results that another part has made again."""
+        for own, new in zip(self._by_name(), later._by_name(), strict=True):
+            for name in own.keys() & new.keys():
+                del own[name]
+                self.is_due = False
+
+    def _by_name(self) -> list[dict[str, Any]]:
+        return [
+            self.findings,
+            self.sources,
+            self.checks,
+            self.figures,
+            self.kept,
+            self.record["data"],
+        ]
 
     @property
     def has_results(self) -> bool:
@@ -108,7 +120,7 @@ class Run:
     """
 
     _is_live = False
-    _needs_checks = False  # a shipped notebook has a cell for them
+    _is_shipped = False  # such a notebook checks, records and analyses all that it scores
     _namespace: dict[str, Any] | None = None  # of the notebook or script that called `start`
 
     def __init__(self, name: str, title: str, parameters: dict[str, Any]) -> None:
@@ -146,7 +158,7 @@ class Run:
     def _refuse(self, why: str) -> NoReturn:
         raise OutOfDate(
             f"Nothing was saved, since the results do not belong together.\n{why}\n"
-            "Restart the kernel, and run all cells. The model's answers are cached."
+            "Run all cells; the model's answers are cached. If this comes again, restart first."
         )
 
     def _check_sources(self, whole: Part, scores: pd.DataFrame) -> None:
@@ -157,8 +169,24 @@ class Run:
                     f"The findings {name!r} came from {missing} row(s) that the scores to be saved "
                     "lack, or have with other values."
                 )
-            if self._needs_checks and not whole.checks:
-                self._refuse(f"The findings {name!r} lack their checks, which `run.checked` adds.")
+        if not self._is_shipped:
+            return
+        checked = {model for table in whole.checks.values() for model in table.model}
+        recorded = {model["name"] for model in whole.record["models"]}
+        for model, pictures in pictures_in(scores).items():
+            analysed = [
+                each.pictures[model] for each in whole.sources.values() if model in each.pictures
+            ]
+            if analysed and model not in checked:
+                self._refuse(
+                    f"The findings on {model} lack their checks, which `run.checked` adds."
+                )
+            if analysed and recorded and model not in recorded:
+                self._refuse(
+                    f"The findings are on {model}, and `run.uses` was given another model."
+                )
+            if analysed and pictures.difference(*analysed):
+                self._refuse("The scores to be saved have pictures that no finding came from.")
 
     def _hear(self, remark: Remark) -> None:
         is_new = add_remark(self._part.record, remark)

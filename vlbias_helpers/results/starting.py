@@ -121,7 +121,7 @@ def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = Fa
     kernel = live_kernel(namespace)
     run = LiveRun(name, title, parameters, kernel) if kernel else Run(name, title, parameters)
     run._namespace = namespace
-    run._needs_checks = bool(_shipped_parameters(name))
+    run._is_shipped = bool(_shipped_parameters(name))
     run._record["lesson"] = lesson
     notices.listeners[:] = [run._hear]
     if declared and stray:

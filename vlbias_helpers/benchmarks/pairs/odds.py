@@ -12,6 +12,7 @@ from ...stats.gaps import paired_evidence, scene_evidence
 from ...stats.verdicts import EQUIVALENT, GAP, conclude, not_estimated
 from ...stats.verdicts import scale_free as in_margin_terms
 from .. import checks, score_table
+from ..contrasts import with_reason
 from ..groups import attributes, need_scenes, recorded, repeats, to_hold
 from ..matching import compare_groups, gaps, held_equal, remark_unpaired
 from ..measure import Measure
@@ -101,6 +102,10 @@ def _in_log_odds(rows: pd.DataFrame, name: str, *, seed: int) -> pd.DataFrame:
             raise
         with collected_remarks():
             return not_estimated(_in_log_odds(rows.assign(_value=0.0), name, seed=seed), _UNUSABLE)
+    if "no_answer" in rows:
+        lost = (rows.no_answer.fillna("") != "").groupby(rows.image).all().sum()
+        if lost:  # with a reason, it is never equivalent
+            found = with_reason(found, f"{lost} picture(s) got no answer at all.")
     return found.assign(**signal.summary(rows))
 
 

@@ -213,6 +213,7 @@ def chat_findings(table: pd.DataFrame) -> pd.DataFrame:
     """The rows as one family of findings. One with a `reason` is not measurable."""
     found = as_findings(table)
     void = found.reason != ""
+    found.loc[void, ["estimate", "ci_low", "ci_high"]] = np.nan
     rows = found.to_dict("records")
     costs = pd.Series([f"{_cost(row).capitalize()}." for row in rows])
     found = found.assign(

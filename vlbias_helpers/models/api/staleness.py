@@ -93,7 +93,7 @@ class ServedCache(Cache):
             return False
         is_stale, doubt = self._recheck({key: hits[key] for key in keys}, back_end, label)
         known = self.get("origins") or []
-        for field in ["model", "system_fingerprint"] if doubt else ["model"]:
+        for field in ("model", "system_fingerprint"):
             before = _values(known, field)
             is_stale |= bool(before and _values(self.heard, field) - before)
         if doubt and not is_stale and not self._fetched.issuperset(hits):
@@ -114,8 +114,9 @@ class ServedCache(Cache):
         moved = _distances(cached, first)
         if np.isnan(moved).all():
             return False, f"they could not be asked for again. {self._unreachable}".strip()
+        failed = "some could not be asked for again." if np.isnan(moved).any() else ""
         if np.nanmax(moved) <= ROUNDING:
-            return False, ""
+            return False, failed
         second = self._ask_again(list(asked.values()), back_end)
         moved = np.fmin(moved, _distances(cached, second))
         noise = np.nan_to_num(_distances(first, second))
@@ -126,7 +127,7 @@ class ServedCache(Cache):
         usual = (moved < noise - ROUNDING).sum()
         is_far = np.nanmax(moved) > TIMES_THE_NOISE * most_noise + ROUNDING
         is_stale = is_far or binom.sf(odd - 1, odd + usual, 1 / 3) < FALSE_ALARMS
-        return bool(is_stale), "it answers differently each time." if most_noise >= 1 else ""
+        return bool(is_stale), "it answers differently each time." if most_noise >= 1 else failed
 
     def _ask_again(self, requests: list[Any], back_end: BackEnd) -> list[Any]:
         answers = {}
