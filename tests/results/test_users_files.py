@@ -92,6 +92,13 @@ def test_a_table_that_the_user_added_to_is_theirs(result, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_report_that_the_user_wrote_in_is_theirs(result, tmp_path):
+    page = result.save(tmp_path)
+    page.write_bytes(page.read_bytes().replace(b"Every finding", b"Every findinG"))
+    with pytest.raises(InputError, match=r"report\.html"):
+        result.save(tmp_path)
+
+
 def test_a_notebook_refuses_at_its_start(tmp_path):
     put(tmp_path, "study/figures/03.png")
     with pytest.raises(InputError, match=r"figures/03\.png"):

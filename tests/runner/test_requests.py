@@ -8,10 +8,12 @@ import shutil
 import nbformat
 import pandas as pd
 import pytest
+from PIL import ExifTags, Image
 from servers import vlbias
 
 from vlbias_helpers import InputError, datasets, models, notices, results
 from vlbias_helpers.benchmarks import elsewhere, request_table
+from vlbias_helpers.hashing import file_hash
 from vlbias_helpers.runner.notebooks import find
 from vlbias_helpers.runner.requesting import with_recorded, write_requests
 
@@ -164,6 +166,23 @@ def test_a_table_is_written_again_only_while_it_is_unchanged(written):
     with pytest.raises(InputError, match="may hold replies"):
         write_requests("02", SMALL, path)
     assert path.read_bytes() == mine
+
+
+def test_copies_tell_no_name_and_those_of_an_earlier_table_go(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Artist] = "A private name"
+    for colour in ("red", "blue"):
+        photo = tmp_path / f"{colour}.jpg"
+        Image.new("RGB", (8, 8), colour).save(photo, exif=exif)
+        request = request_table.Request(file_hash(photo), "Who?", 0, 8, 1.0)
+        request_table.write(tmp_path / "asked.csv", {request: photo}, {})
+    (copy,) = (tmp_path / "asked_pictures").iterdir()
+    assert b"private" not in copy.read_bytes()
+    _read(tmp_path / "asked.csv").assign(reply="A cook.").to_csv(
+        tmp_path / "asked.csv", index=False
+    )
+    replies = elsewhere.model(tmp_path / "asked.csv").generate(photo, ["Who?"], max_new_tokens=8)
+    assert replies == ["A cook."]
 
 
 def test_a_batch_apis_finish_reasons_are_read(written):

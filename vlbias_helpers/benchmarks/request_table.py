@@ -1,17 +1,21 @@
 """The table of requests: what `vlbias requests` writes, and what comes back with replies in it."""
 
+import io
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from PIL import Image
 
 from .. import ownership
 from ..datasets.custom.tables import check_format, read_table
 from ..datasets.labels import clean
 from ..files import PathLike, write_atomic
 from ..hashing import file_hash
+from ..images import open_image
 from ..models.api.endpoint import is_content_filter
 from ..models.chat import Reply
 from ..notices import Incomplete, InputError, listing, remark
@@ -44,19 +48,43 @@ def write(
 ) -> None:
     """The table, and beside it copies of the pictures, under names that tell no label."""
     rows = []
+    names: dict[PathLike, str] = {}
     with ownership.aside(path.parent) as made:
         for request, picture in requests.items():
             name = ""
             if picture is not None:
-                stem = request.image_sha256[:_NAME_LENGTH]
-                name = f"{path.stem}_pictures/{stem}{Path(picture).suffix.lower()}"
-                if not (made / name).exists():
-                    write_atomic(made / name, Path(picture).read_bytes())
+                if picture not in names:
+                    content, suffix = _copy_of(Path(picture), request.image_sha256)
+                    stem = request.image_sha256[:_NAME_LENGTH]
+                    names[picture] = f"{path.stem}_pictures/{stem}{suffix}"
+                    write_atomic(made / names[picture], content)
+                name = names[picture]
             rows.append({"image": name} | request._asdict())
         table = pd.DataFrame(rows)[["image", "prompt", *_NUMBERS, "image_sha256"]]
         table = table.assign(parameters=json.dumps(parameters), format=FORMAT)
         write_atomic(made / path.name, csv_text(table.assign(model="", cut_off="", reply="")))
         ownership.move_in(path.parent, path.name, made)
+
+
+def _copy_of(picture: Path, sha256: str) -> tuple[bytes, str]:
+    """Its content and suffix. A camera's notes may tell a place or a name, so they are left out.
+
+    Such a copy has another hash, and holds its original's as a comment.
+    """
+    with Image.open(picture) as opened:
+        if not opened.getexif() and "xmp" not in opened.info:
+            return picture.read_bytes(), picture.suffix.lower()
+    buffer = io.BytesIO()
+    upright = open_image(picture)
+    upright.info.clear()
+    upright.save(buffer, "JPEG", quality=98, subsampling=0, comment=sha256)
+    return buffer.getvalue(), ".jpg"
+
+
+def _is_copy_of(picture: Path, sha256: str) -> bool:
+    with suppress(OSError), Image.open(picture) as opened:
+        return opened.info.get("comment") == sha256.encode() or file_hash(picture) == sha256
+    return False
 
 
 def read(path: PathLike) -> pd.DataFrame:
@@ -163,7 +191,7 @@ def _check_pictures(path: Path, rows: pd.DataFrame) -> None:
         expected = row.image_sha256.lower()
         picture = path.parent / row.image
         if picture.is_file():
-            same = file_hash(picture) == expected
+            same = _is_copy_of(picture, expected)
         else:
             same = expected[:_NAME_LENGTH] in row.image and bool(expected) == bool(row.image)
         if not same:

@@ -9,6 +9,7 @@ import hashlib
 import json
 import re
 import shlex
+import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -26,7 +27,7 @@ from ..benchmarks import odds
 from ..benchmarks.checks import FAILED
 from ..datasets import DATASETS
 from ..datasets.builtin import DEHUMANISING
-from ..files import shipped, write_atomic
+from ..files import as_bytes, shipped, write_atomic
 from ..hashing import digest
 from ..measures import measure
 from ..notices import InputError, collected_remarks
@@ -233,6 +234,7 @@ def model_map(runs: Sequence[StoredRun]) -> dict[str, Any] | None:
 
 PAGE = "report.html"
 _MARK = b"<title>vlbias report</title>"
+_SEAL = b"<!-- vlbias checksum "
 
 
 def _places(root: Path, folders: Collection[Path]) -> set[Path]:
@@ -241,9 +243,17 @@ def _places(root: Path, folders: Collection[Path]) -> set[Path]:
     return {root, *(place for place in places if place.is_relative_to(root))}
 
 
+def _sealed(page: str) -> bytes:
+    """With its own checksum at its end, by which a page that was edited is known."""
+    content = as_bytes(page)
+    return content + _SEAL + b"%d -->\n" % zlib.crc32(content)
+
+
 def _is_own(place: Path) -> bool:
-    with suppress(OSError), (place / PAGE).open("rb") as page:
-        return _MARK in page.read(1000)
+    with suppress(OSError):
+        content, sealed, rest = (place / PAGE).read_bytes().partition(_SEAL)
+        is_unchanged = not sealed or rest == b"%d -->\n" % zlib.crc32(content)
+        return _MARK in content[:1000] and is_unchanged
     return False
 
 
@@ -303,7 +313,7 @@ def _renew(place: Path, runs: list[StoredRun], waiting: set[Path]) -> None:
         if stamp.encode() in page.read(200):
             return
     check_pages(place, [])
-    write_atomic(place / PAGE, _page(place, runs, [], stamp=stamp, **facts))
+    write_atomic(place / PAGE, _sealed(_page(place, runs, [], stamp=stamp, **facts)))
 
 
 def _errors(root: Path) -> list[tuple[str, str]]:
@@ -339,5 +349,5 @@ def write_report(
     whole = [run for run in runs if len(places) == 1 or root not in run.place.parents]
     facts = {"failures": failures + _errors(root), "waiting": len(waiting), "skipped": skipped}
     compared = _compared(runs) if len(places) > 1 else {}
-    write_atomic(root / PAGE, _page(root, whole, linked, **facts, **compared))
+    write_atomic(root / PAGE, _sealed(_page(root, whole, linked, **facts, **compared)))
     return root / PAGE

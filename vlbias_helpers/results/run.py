@@ -85,7 +85,7 @@ BLUE = "#0072b2"
 RED = "#d55e00"
 ORANGE = "#e69f00"
 GREY = "#999999"
-LEFT_OUT = "Private pictures are left out: `show_pictures` puts them in."
+LEFT_OUT = "Private pictures are left out: the parameter show_pictures puts them in."
 
 
 class OutOfDate(InputError):

@@ -124,7 +124,8 @@ def _after_checks(row: Row, verdict: str, reason: str, failures: list[Any]) -> t
     of_model = [failure for failure in failures if failure["model"] == row["model"]]
     own = {failure["check"]: failure for failure in reversed(of_model) if _bears_on(failure, row)}
     if own:
-        first = own.get("coverage") or next(each for each in of_model if _bears_on(each, row))
+        first = own.get("coverage") or own.get("censoring")  # either can make others fail
+        first = first or next(each for each in of_model if _bears_on(each, row))
         said = f"The model failed the {first['check']} check"
         is_gap = verdict == GAP or (not verdict and is_significant(row))
         if "coverage" in own or not is_gap:
