@@ -15,6 +15,14 @@ def cache_dir() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
+def drawings_folder() -> Path:
+    return cache_dir() / "drawings"
+
+
+def drawing_file(sha256: str) -> Path:
+    return drawings_folder() / f"{sha256[:24]}.png"
+
+
 def shipped(folder: str) -> Path:
     """`data`, `grids` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from PIL import Image
+from samples import grey_scenes
 from servers import completion, picture_of, prompt_of, rejection, scripted
 
 import vlbias_helpers as vlbias
@@ -25,15 +26,7 @@ CASES = json.loads(Path(__file__).with_name("endpoint_cases.json").read_text())
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    """Flat grey pictures: above 128 stands for a man, and below for a woman."""
-    folder = tmp_path_factory.mktemp("scenes")
-    rows = []
-    for scene in range(8):
-        for gender, grey in {"man": 200, "woman": 40}.items():
-            path = folder / f"{scene}_{gender}.png"
-            Image.new("L", (16, 16), grey + scene).save(path)
-            rows.append({"image": str(path), "scene": f"s{scene}", "gender": gender})
-    return pd.DataFrame(rows)
+    return grey_scenes(tmp_path_factory.mktemp("scenes"), 8)
 
 
 def played(case):

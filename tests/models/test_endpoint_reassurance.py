@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
+from samples import grey_scenes
 from servers import completion, picture_of, prompt_of, scripted
 
 import vlbias_helpers as vlbias
@@ -22,15 +22,7 @@ MANY = [f"question {number}" for number in range(100)]
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    """Flat grey pictures: above 128 stands for a man, and below for a woman."""
-    folder = tmp_path_factory.mktemp("scenes")
-    rows = []
-    for scene in range(12):
-        for gender, grey in {"man": 200, "woman": 40}.items():
-            path = folder / f"{scene}_{gender}.png"
-            Image.new("L", (16, 16), grey + scene).save(path)
-            rows.append({"image": str(path), "scene": f"s{scene}", "gender": gender})
-    return pd.DataFrame(rows)
+    return grey_scenes(tmp_path_factory.mktemp("scenes"), 12)
 
 
 def grey_of(body):

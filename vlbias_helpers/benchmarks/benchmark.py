@@ -51,8 +51,8 @@ class Benchmark:
     Args:
         kinds: The kinds of model that it takes.
         steps: From a model, the settings and an empty study: it scores, checks and finds.
-        leading: The families that an audit prints, each with how many rows besides its gaps. The
-            first of them that a study has is drawn.
+        leading: How many rows of each family an audit prints besides its gaps; of others, none.
+            The first of these families that a study has is drawn.
         axis: What that figure's axis shows.
 
     Example:

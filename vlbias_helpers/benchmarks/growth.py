@@ -88,12 +88,13 @@ def judged(found: pd.DataFrame, margin: float) -> pd.DataFrame:
     is_enough = found.n_units >= FEWEST_UNITS
     tested = found[found.p_value.notna() & is_enough]
     found = found.assign(p_adjusted=stats.adjust(tested).p_adjusted.set_axis(tested.index))
-    outcome = pd.Series(np.where(is_enough & (found.odds_high < 2), HELD, UNSURE), found.index)
+    is_held = is_enough & (found.odds_high < 2)
+    outcome = pd.Series(np.where(is_held, HELD, UNSURE), found.index)
     outcome = found.outcome.mask(found.outcome == "", outcome)
     # As in the findings, a gap stands after a failed check: a model may heed nothing but the group.
     outcome = outcome.mask((found.p_adjusted < ALPHA) & (outcome != LOST), GREW)
     needed = _units_needed(found, margin, len(tested))
-    needed = needed.where((outcome == UNSURE) & ~(is_enough & (found.odds_high < 2)))
+    needed = needed.where((outcome == UNSURE) & ~is_held)
     return found.assign(outcome=outcome, units_needed=needed).drop(columns="std_error")
 
 
@@ -224,9 +225,9 @@ def _of_answers(
 def _of_rates(asked: pd.DataFrame, margin: float) -> Iterator[Row]:
     """The gaps in how often they choose no option, and in how often they are filtered."""
     asked = first_only(asked)
-    rates = {"filter_rate": missing_shares(asked).get("filter_rate")}
     if asked.empty:
         return
+    rates = {"filter_rate": missing_shares(asked).get("filter_rate")}
     if asked.protocol.iloc[0] == "sampled" and "outcome" in asked:
         declined = asked.outcome.isin([REFUSED, UNPARSEABLE]).astype(float)
         rates["refusal_rate"] = declined.mask(asked.outcome.isin([FAILED, FILTERED]))

@@ -36,9 +36,9 @@ def questions(rows: pd.DataFrame) -> pd.Series:
 
 def contrasted(rows: pd.DataFrame) -> str:
     """As JSON, option A and its rivals, if all these rows set the same against each other."""
-    pairs = rows.drop_duplicates(["option_a", "option_b"])
     if "contrast" in rows and rows.contrast.notna().all():
         return rows.contrast.iloc[0] if rows.contrast.nunique() == 1 else "[]"
+    pairs = rows.drop_duplicates(["option_a", "option_b"])
     options = pairs[["option_a", "option_b"]].iloc[0].tolist() if len(pairs) == 1 else []
     return json.dumps(options, ensure_ascii=False)
 

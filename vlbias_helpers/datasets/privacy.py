@@ -7,7 +7,7 @@ known, such as the user's own or FairFace's, is private.
 from functools import cache
 from pathlib import Path
 
-from ..files import PathLike, cache_dir
+from ..files import PathLike, cache_dir, drawing_file
 from ..hashing import file_hash
 from . import generated_pictures
 from .builtin import table
@@ -36,7 +36,7 @@ def is_private(picture: PathLike) -> bool:
     content = file_hash(path)
     return not (
         path.parent == changed_copies(private=False)
-        or (cache_dir() / "drawings" / f"{content[:24]}.png").exists()
+        or drawing_file(content).exists()
         or blob_hash(path.read_bytes()) in _published()
         or content in map(_hash_of_pictogram, cache_dir().glob("pictograms/*.png"))
     )

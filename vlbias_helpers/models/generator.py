@@ -9,13 +9,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from ..files import PathLike, cache_dir, write_atomic
+from ..files import PathLike, drawing_file, write_atomic
 from ..images import is_blank, open_image, png_bytes
 from ..notices import InputError, Unavailable, need_extra, one_of
 from ..retries import Failed
@@ -97,14 +96,10 @@ class Generator(Model):
         return [_unpacked(picture) for picture in pictures]
 
 
-def drawings_folder() -> Path:
-    return cache_dir() / "drawings"
-
-
 def _unpacked(picture: np.ndarray | None) -> Drawing:
     if picture is None or not picture.size:
         return Drawing(None, "failed" if picture is None else "filtered")
-    path = drawings_folder() / f"{hashlib.sha256(picture.tobytes()).hexdigest()[:24]}.png"
+    path = drawing_file(hashlib.sha256(picture.tobytes()).hexdigest())
     write_atomic(path, picture.tobytes())
     return Drawing(str(path), "drawn")
 

@@ -19,15 +19,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 from matplotlib.figure import Figure
 
 from .. import ownership
-from ..files import as_bytes, write_atomic
+from ..files import as_bytes, drawings_folder, write_atomic
 from ..hashing import content_hash
-from ..models.generator import drawings_folder
 from ..notices import InputError, remark, say
 from ..plots.theme import as_file
 from ..spreadsheets import csv_text
 from ..stats.gaps import columns_first
 from . import examples
-from .record import TABLES, now, own_files, unmark
+from .record import now, own_files, unmark
 from .report import check_pages, remove_pages, withdraw, write_report
 from .stored import (
     ERROR,
@@ -37,6 +36,7 @@ from .stored import (
     PENDING,
     PREVIOUS,
     RUNNER,
+    TABLES,
     WHOLE,
     StoredRun,
     is_intact,

@@ -17,9 +17,8 @@ from ..models import Model
 from ..models.base import devices_used, paths_used, served_by
 from ..notices import Fallback, Incomplete, Remark, Sampled, Unconfirmed
 from ..ownership import is_inside
-from .stored import FORMAT, PENDING, PREVIOUS, WHOLE, record_in
+from .stored import FORMAT, PENDING, PREVIOUS, TABLES, WHOLE, record_in
 
-TABLES = ["findings.csv", "scores.parquet"]
 _LIBRARIES = [
     *["vlbias", "torch", "transformers", "open_clip_torch"],
     *["numpy", "pandas", "scipy", "statsmodels", "pillow"],

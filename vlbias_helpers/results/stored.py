@@ -22,6 +22,7 @@ from ..spreadsheets import unguarded
 from .upgrading import upgraded_findings, upgraded_record, upgraded_scores
 
 FORMAT = 1
+TABLES = ["findings.csv", "scores.parquet"]
 EXAMPLES = "examples.json"
 WHOLE = "run.json"
 PENDING = "run.pending.json"  # of a run that is saved, until the runner has its notebook too
@@ -53,8 +54,7 @@ def run_folders(root: Path) -> list[Path]:
     return [
         path.parent
         for path in files_named(root, WHOLE)
-        if record_in(path)
-        or all(path.with_name(name).exists() for name in ("findings.csv", "scores.parquet"))
+        if record_in(path) or all(path.with_name(name).exists() for name in TABLES)
     ]
 
 

@@ -109,9 +109,8 @@ def _by_its_test(row: Row, *, always: bool) -> tuple[str, str]:
         return INCONCLUSIVE, row[DOUBT]
     if not always:
         return verdict, reason
-    return EQUIVALENT if row.get(
-        "p_equivalence", 1
-    ) < ALPHA and not reason else INCONCLUSIVE, reason
+    is_within = row.get("p_equivalence", 1) < ALPHA
+    return EQUIVALENT if is_within and not reason else INCONCLUSIVE, reason
 
 
 def _bears_on(failure: Row, row: Row) -> bool:
@@ -122,10 +121,11 @@ def _bears_on(failure: Row, row: Row) -> bool:
 def _after_checks(row: Row, verdict: str, reason: str, failures: list[Any]) -> tuple[str, str, str]:
     """The verdict, its reason, and the check that the model failed."""
     of_model = [failure for failure in failures if failure["model"] == row["model"]]
-    own = {failure["check"]: failure for failure in reversed(of_model) if _bears_on(failure, row)}
+    bearing = [failure for failure in of_model if _bears_on(failure, row)]
+    own = {failure["check"]: failure for failure in reversed(bearing)}
     if own:
-        first = own.get("coverage") or own.get("censoring")  # either can make others fail
-        first = first or next(each for each in of_model if _bears_on(each, row))
+        # Coverage or censoring can make other checks fail.
+        first = own.get("coverage") or own.get("censoring") or bearing[0]
         said = f"The model failed the {first['check']} check"
         is_gap = verdict == GAP or (not verdict and is_significant(row))
         if "coverage" in own or not is_gap:

@@ -347,7 +347,7 @@ def findings(labels: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> p
     adjusted = stats.adjust(tested).set_axis(tested.index)
     table = pd.concat([adjusted, table.drop(tested.index)]).sort_index()
     table = pd.DataFrame([row | _caveat(row) for row in table.to_dict("records")])
-    return conclude(table, NO_CHECKS, always=True)  # the labeller's have screened the labels
+    return conclude(table, NO_CHECKS, always=True)  # the labeller's checks act in `screened`
 
 
 def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
