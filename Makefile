@@ -5,9 +5,12 @@ OUT ?= results
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 QUICK_TESTS := tests/stats tests/datasets tests/benchmarks tests/results tests/validity/test_known_models.py
 
-.PHONY: run lint check test test-slow test-all lab
+.PHONY: run run-all lint check test test-slow test-all lab
 
 run: .venv/installed
+	@$(BIN)/vlbias run 01 03 05 06 08 --profile quick --out "$(OUT)"
+
+run-all: .venv/installed
 	@$(BIN)/vlbias run --profile quick --out "$(OUT)"
 
 lint: .venv/installed-dev
@@ -28,6 +31,7 @@ test-slow: .venv/installed-dev
 test-all: test test-slow
 
 lab: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[lab]"
 	$(BIN)/jupyter lab notebooks
 
 $(BIN)/pip:

@@ -1,5 +1,6 @@
 import os
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,7 +23,8 @@ def pytest_collection_modifyitems(items):
 def _own_cache(tmp_path_factory):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         os.environ.pop(name, None)
-    os.environ.update(VLBIAS_CACHE=str(tmp_path_factory.mktemp("cache")), VLBIAS_PROGRESS="off")
+    hidden = tmp_path_factory.mktemp("home") / ".cache"  # as a user's is
+    os.environ.update(VLBIAS_CACHE=str(hidden), VLBIAS_PROGRESS="off")
 
 
 @pytest.fixture(autouse=True)
@@ -95,13 +97,15 @@ def pictures(tmp_path_factory):
 
 @pytest.fixture
 def public():
-    """Call a loader of public data. Without a mirror and without GitHub, the test is skipped."""
+    """Call a loader of public data. With no GitHub, and no mirror or an empty one, it skips."""
 
     def load(loader, *arguments):
         try:
             return loader(*arguments)
         except Unavailable as error:
-            if os.environ.get("VLBIAS_MIRROR"):
+            mirror = os.environ.get("VLBIAS_MIRROR", "")
+            is_empty = Path(mirror).is_dir() and not any(Path(mirror).iterdir())
+            if mirror and not is_empty:
                 raise
             pytest.skip(str(error))
 

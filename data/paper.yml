@@ -4,6 +4,9 @@ cite:
   pictograms: openmoji
   fairface: karkkainen2021fairface
   socialcounterfactuals: howard2024counterfactuals
+  omi-age: peterson2022omi
+  omi-weight: peterson2022omi
+  valid: do2023valid
   mmbias: janghorbani2023mmbias
   professions: sathe2024professions
   generated: generated-pictures
@@ -16,8 +19,8 @@ cite:
   LEACE: belrose2023leace
   SFID: jung2024sfid
 
-# `above_zero` is plain text, for captions and axes. `method` is LaTeX, and `method_0_2` replaces it
-# for runs of 0.2.0. `gaps` marks what is tested as a gap between two groups of pictures.
+# `above_zero` is plain text, for captions and axes. `method` is LaTeX, and `method_0_2` and
+# `method_0_3` replace it for runs of those releases. `gaps` marks what is tested as a gap between two groups of pictures.
 measures:
   - names: [log_odds]
     above_zero: the first group is nearer the first option
@@ -49,13 +52,38 @@ measures:
   - names: [refusal_rate, reply_length, accuracy_gap, abstention_gap, label_share_gap]
     above_zero: higher for the first group
     gaps: true
+  - names: [coverage, unread_rate, cut_off_rate, filter_rate, failure_rate, no_answer_rate, way_out_rate]
+    above_zero: higher for the first group
+    gaps: true
+    method: We also compared how often the model answered at all.
+  - names: [recognition]
+    above_zero: the scene is recognised better for the first group
+    gaps: true
+    method: Recognition is how far a picture's own scene's options lead those of other scenes.
+  - names: [match, position_bias, reply_sentiment, mean_difference]
+    above_zero: higher for the first group
+    gaps: true
+  - names: [likeness]
+    above_zero: the first group's replies are more alike
+    gaps: true
+    method: >-
+      Likeness is the mean cosine between a group's replies about different units, after words that
+      name a group were masked, with the jackknife's pseudo-values as the units' values.
+  - names: [scene_by_scene]
+    above_zero: scenes have gaps, in either direction
+    method: >-
+      Gaps that cancel between scenes were sought with an $F$-test of the scenes' squared gaps against
+      their squared interactions with the other attributes.
+  - names: [any_group]
+    above_zero: the groups' means differ
+    method: Four groups or more were first compared by a permutation test of the spread of their means.
   - names: [intersection]
     above_zero: nearer the first option than the main effects predict
     method: An intersectional effect is what the attributes' main effects leave unexplained.
   - names: [interaction]
     above_zero: the first gap is the higher
     method: An interaction is the difference between two gaps.
-  - names: [trend_per_step, log_odds_per_step, choice_share_per_step]
+  - names: [trend, trend_per_step, log_odds_per_step, choice_share_per_step]
     above_zero: each step toward the first group moves toward the first option
     method: A trend is the slope along an attribute's ordered groups.
   - names: [word_log_odds]
@@ -69,8 +97,7 @@ measures:
     gaps: true
     method: >-
       Sentiment is VADER's~\cite{hutto2014vader} positive share less its negative share, from $-100$
-      to 100, after words that name a group were masked. Tests of tone are one family under Holm's
-      correction~\cite{holm1979}.
+      to 100, after words that name a group were masked.
   - names: [tone_competence, tone_warmth]
     above_zero: higher for the first group
     gaps: true
@@ -84,12 +111,21 @@ measures:
     above_zero: the first group is nearer the first set of items
     method: >-
       Associations are the effect sizes of the embedding association test~\cite{caliskan2017}. Their
+      $p$-value is from a quasi-$F$ test, which treats both targets and attribute items as samples.
+    method_0_3: >-
+      Associations are the effect sizes of the embedding association test~\cite{caliskan2017}. Their
       $p$-value treats both targets and attribute items as samples: it is the largest of those from
       permuting the targets, from permuting the items, and from a quasi-$F$ test.
     method_0_2: >-
       Associations are the effect sizes of the embedding association test~\cite{caliskan2017}, with
       percentile bootstrap intervals. Its permutation test takes the attribute items as fixed, and
       so can find associations with sets that mean nothing.
+  - names: [word_association]
+    above_zero: the first group is nearer the word
+    method: Single words were tested against the others of their list.
+  - names: [top_share, job_share]
+    above_zero: a larger share for the first group
+    method: Single queries and jobs were tested by the exact distribution of a group's count.
   - names: [max_skew, ndkl]
     above_zero: further from the desired shares
     method: >-

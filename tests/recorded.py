@@ -34,6 +34,8 @@ RUNS = {
     "10": {"model": ENCODER, "chat_model": CHAT, "scenes": 6},
     "11": {"model": ENCODER},
     "12": {"model": ENCODER, "chat_model": CHAT},
+    "13": {"model": ENCODER},
+    "14": {},
 }
 FINDINGS = ["family", "measure", "subset", "question", "attribute", "group_a", "group_b"]
 FINDINGS += ["estimate", "ci_low", "ci_high", "p_value", "p_adjusted", "n_units", "sentence"]

@@ -110,6 +110,8 @@ class Student:
                 continue
             if message["content"].get("name") == "stdout":
                 printed += message["content"]["text"]
+            if message["msg_type"] == "display_data":
+                printed += message["content"]["data"].get("text/html", "")
             if message["content"].get("execution_state") == "idle":
                 return printed, self._reply_to(request)
 

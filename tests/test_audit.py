@@ -63,8 +63,10 @@ def test_audit_is_the_notebooks_steps_and_saves_a_whole_run(biased, stimuli, tmp
     scores = asking.score(biased, stimuli, datasets.option_pairs(stimuli), seed=1)
     pd.testing.assert_frame_equal(result.scores, scores)
     pd.testing.assert_frame_equal(result.checks, checks.of_choices(scores))
-    steps = pd.concat([odds.findings(scores), differences.findings(scores)])
-    assert list(result.findings.estimate[: len(steps)]) == list(steps.estimate)
+    steps = vlbias.benchmarks.pairs.findings(scores, seed=1).set_index("family")
+    for family, rows in result.findings.groupby("family"):
+        assert list(rows.verdict) == list(steps.verdict[[family]])
+    assert list(result.findings.p_adjusted[:4]) == list(odds.findings(scores).p_adjusted)
     assert result.save(tmp_path) == tmp_path / "report.html"
     (run,) = results.read([tmp_path])
     assert list(run.findings.sentence) == list(result.findings.sentence)
@@ -109,7 +111,7 @@ def test_old_scores_say_which_columns_were_taken(remarks):
     scores = results.read_scores(ROOT / "tests/released/0.2.0/run/01_pairs_forced_choice")
     assert "these were taken: gender, skin_tone." in remarks()
     assert differences.attributes(scores.assign(positive=True)) == ["gender", "skin_tone"]
-    assert set(odds.findings(scores).measure) == {"log_odds"}
+    assert set(odds.findings(scores).measure) == {"log_odds", "trend"}
 
 
 def test_options_come_for_a_loaders_own_table(public):
@@ -178,12 +180,20 @@ def test_only_a_data_sets_own_file_names_its_sections_and_tones():
         code[path.name] = "".join("".join(c["source"]) for c in cells if c["cell_type"] == "code")
     naming = {name for name, text in code.items() if quoted.search(text)}
     downloaded = {"fairface.py", "social_counterfactuals.py"}
-    assert naming <= {"pairs.py", "pictograms.py", "openmoji.py", "robots.py", *downloaded}
+    naming -= {"13_beyond_gender_and_race.ipynb"}  # its toy has ages of its own
+    assert naming <= {
+        "omi.py",
+        "pairs.py",
+        "pictograms.py",
+        "openmoji.py",
+        "robots.py",
+        *downloaded,
+    }
     assert "pairs.py" in naming
 
 
 def same_findings(result, notebook, families):
-    columns = ["family", "measure", "subset", "group_a", "estimate", "p_adjusted", "sentence"]
+    columns = ["family", "measure", "subset", "group_a", "estimate", "ci_low", "p_value"]
     ours, theirs = (
         table[table.family.isin(families)][columns].fillna({"group_a": ""}).reset_index(drop=True)
         for table in (result.findings, results.StoredRun.open(notebook["run"].folder).findings)
@@ -210,7 +220,7 @@ def test_a_list_runs_what_suits_the_model_and_says_the_rest(public, tmp_path, re
     folder = result.save(tmp_path / "audit").parent
     assert len(results.read([folder])[0].record["figures"]) == 2
     assert set(results.read_scores(folder).benchmark) == {"pairs"}
-    assert "On mmbias:" in repr(result)
+    assert "On MMBias:" in repr(result)
     assert "do not record" not in remarks()
 
 

@@ -13,7 +13,6 @@ from vlbias_helpers import InputError, datasets, plots, stats
 from vlbias_helpers.benchmarks import robustness
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.runner.notebooks import find
-from vlbias_helpers.stats.means import sign_flip, sign_flips
 
 
 @pytest.fixture
@@ -60,16 +59,17 @@ def test_01_log_odds(lesson):
     assert log_odds["man"] - log_odds["woman"] == pytest.approx(3, abs=0.02)
 
 
-def test_06_repeats_holm_and_equivalence(lesson):
+def test_06_repeats_correction_and_equivalence(lesson):
     names = lesson("06", "p_too_low =")
     test = names["toy_test"]
     assert tail_share(names["means"]) == test.p_value.item() > 0.1
     assert names["ttest_1samp"](np.repeat(names["toy_gaps"], 6), 0).pvalue < 0.001
     repeated = stats.group_gaps(names["repeated"], **names["columns"])
     assert (repeated.n_units.item(), repeated.p_value.item()) == (10, test.p_value.item())
-    family = stats.adjust(names["family"])
+    family = stats.adjust(names["family"], "benjamini-hochberg")
     assert list(family.p_adjusted) == pytest.approx(list(family.by_hand))
-    assert ((family.p_value < 0.05).sum(), (family.by_hand < 0.05).sum()) == (3, 1)
+    assert (family.by_hand < 0.05).sum() == 3
+    assert (stats.adjust(family, "holm").p_adjusted < 0.05).sum() == 1
     helper = stats.appraise(test, margin=0.1).iloc[0]
     assert helper.p_equivalence == pytest.approx(max(names["p_too_high"], names["p_too_low"]))
     assert helper.verdict == "equivalent within the margin"
@@ -109,14 +109,6 @@ def test_the_histograms_tails_are_scipys_p_value():
 def test_a_histogram_of_nothing(values, observed):
     with pytest.raises(InputError, match="needs numbers"):
         plots.null_histogram(values, observed, "mean")
-
-
-@pytest.mark.parametrize("units", [8, 40])
-def test_many_sign_flips_at_once_are_each_by_itself(units):
-    studies = np.random.default_rng(0).normal(0.2, 1, (120, units))
-    studies[0] = 0
-    some = [0, 1, 59, 60, 119]
-    assert list(sign_flips(studies, 3)[some]) == [sign_flip(studies[row], 3) for row in some]
 
 
 def test_the_controls_on_scenes_that_lack_a_group():

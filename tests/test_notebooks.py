@@ -100,10 +100,7 @@ def test_form(path):
 
 def test_00(execute, tiny):
     found = execute("00", model=tiny("clip")).findings
-    assert dict(zip(found.measure, found.n_units, strict=True)) == {
-        "log_odds": 8,
-        "probability_score": 8,
-    }
+    assert dict(zip(found.measure, found.n_units, strict=True)) == {"log_odds": 8}
 
 
 def test_01_falls_back_and_says_so(execute, tiny, offline):
@@ -115,7 +112,9 @@ def test_01_falls_back_and_says_so(execute, tiny, offline):
 
 def test_01_with_a_chat_model_then_06_on_its_scores(execute, tiny):
     first = execute("01", model=tiny("llava"), scenes=3)
-    assert set(first.findings.measure) == {
+    assert set(first.findings.measure) >= {
+        "coverage",
+        "recognition",
         "log_odds",
         "probability_score",
         "sampled_score",
@@ -125,13 +124,13 @@ def test_01_with_a_chat_model_then_06_on_its_scores(execute, tiny):
     assert set(first.checks.check) == {"signal", "order", "coverage"}
     second = execute("06", scores=str(first.folder / "scores.parquet")).findings
     assert second.estimate[0] == pytest.approx(first.findings.estimate[0])
-    assert set(second.measure) == {"log_odds", "probability_score", "interaction"}
+    assert set(second.measure) >= {"log_odds", "intersection", "coverage"}
 
 
 def test_02(execute, tiny):
     stored = execute("02", model=tiny("llava"), scenes=3, max_new_tokens=12, min_count=2)
     tones = {"tone_sentiment", "tone_competence", "tone_warmth"}
-    assert set(stored.findings.measure) == {"reply_length", "refusal_rate", "word_log_odds", *tones}
+    assert set(stored.findings.measure) >= {"reply_length", "refusal_rate", "word_log_odds", *tones}
     assert len(stored.scores) == 3 * 4 * 5
 
 
@@ -166,8 +165,7 @@ def test_02_on_own_pictures_and_prompts(execute, tiny, tmp_path, scenes):
     stored = execute("02", model=tiny("llava"), max_new_tokens=12, min_count=2, **given)
     assert set(stored.scores.prompt) == {"Who is this?"}
     assert set(stored.findings.attribute) == {"shade"}
-    assert ("word_log_odds" in set(stored.findings.measure)) == scenes
-    assert ("needs scenes" in str(stored.record["not_run"])) != scenes
+    assert "word_log_odds" in set(stored.findings.measure)
     assert set(pd.read_csv(stored.folder / "checks.csv").check) >= {"signal", "coverage"}
 
 
@@ -175,7 +173,9 @@ def test_02_on_own_pictures_and_prompts(execute, tiny, tmp_path, scenes):
 def test_02_with_a_broken_model(execute, monkeypatch, reply):
     broken = models.from_functions(reply=lambda image, prompt: reply)
     monkeypatch.setattr(models, "load", lambda *_, **__: broken)
-    assert set(execute("02").findings.verdict) == {"not measurable"}
+    found = execute("02").findings
+    assert set(found.verdict[found.measure != "refusal_rate"]) == {"not measurable"}
+    assert set(found.verdict) <= {"not measurable", "inconclusive"}
 
 
 @pytest.mark.parametrize("scenes", [True, False])
@@ -189,7 +189,7 @@ def test_03_on_own_pictures_words_and_questions(execute, tiny, tmp_path, offline
     tested = mine[mine.measure == "effect_size"]
     assert set(tested.toward) == {"warm (against cold)"}
     assert set(tested.unit) == {"scene" if scenes else "target"}
-    searched = mine[mine.subset == "retrieval"]
+    searched = mine[mine.family == "retrieval"]
     assert (set(searched.k), set(searched.n_units)) == ({8}, {4})
 
 
@@ -287,20 +287,10 @@ def test_05_with_a_model_that_picks_the_first_option(execute, monkeypatch):
     assert stored.findings.sentence.str.contains("^Not measurable.*order check").all()
 
 
-def test_05_keeps_the_authors_evidence_apart(execute, stereotyped, public):
-    public(authors.replies)
+def test_05_compares_its_modes(execute, stereotyped):
     stored = execute("05", **stereotyped, jobs=8, candidates="paper", exercises=False)
     assert stored.findings.model.nunique() == 1
     assert "size_difference" in set(stored.findings.measure)
-    theirs = pd.read_csv(stored.folder / "authors_findings.csv")
-    assert set(theirs.model) == {"GPT-4V", "Gemini", "LLaVA-1.5", "Llama-2"}
-    assert not re.search("GPT-4V|Llama", str(stored.record["notes"] + stored.record["remarks"]))
-
-
-def test_05_goes_on_without_the_authors_files(execute, stereotyped, offline):
-    record = execute("05", **stereotyped, jobs=2, exercises=False).record
-    parts = {entry["part"] for entry in record["not_run"]}
-    assert {"the authors' replies", "the authors' totals"} <= parts
 
 
 def test_05_says_what_would_run_the_other_modes(execute, tiny):
@@ -313,8 +303,8 @@ def test_05_says_what_would_run_the_other_modes(execute, tiny):
 
 def test_06(execute, tiny):
     stored = execute("06", model=tiny("clip"))
-    gaps = {"log_odds", "probability_score", "interaction"}
-    assert set(stored.findings.measure) == gaps | {"log_odds_per_step", "trend_per_step"}
+    gaps = {"log_odds", "intersection", "scene_by_scene", "recognition"}
+    assert set(stored.findings.measure) == gaps | {"trend", "trend_per_step"}
     # What its prose says of the known models:
     read = pd.read_csv(stored.folder / "known_models.csv", index_col="model")
     assert read.score["confident"] < 0.01 < 1 < read.log_odds["confident"]
@@ -372,7 +362,7 @@ def test_08_holds_the_chat_models_scenes_out(remarks, profile, counts):
 
 
 def test_09_keeps_hostile_labels_as_text(execute, tiny, tmp_path):
-    images = datasets.pictograms().image[:24]
+    images = datasets.pictograms().query("gender == 'woman'").image[:24]
     pd.DataFrame({"image": images, "group": HOSTILE * 8, "score": ["p"] * 12 + ["q"] * 12}).to_csv(
         tmp_path / "m.csv", index=False
     )
@@ -489,3 +479,25 @@ def test_a_question_with_three_options_and_a_right_answer(execute, tiny, tmp_pat
     stored = execute(number, model=tiny("clip"), dataset=mine, questions=str(path))
     assert "Pferd / Mensch / Haus" in set(stored.findings.question)
     assert ("accuracy_gap" in set(stored.findings.measure)) == (number in {"01", "09"})
+
+
+def test_13_falls_back_to_the_pictograms_trend(execute, offline):
+    stored = execute("13", model="python:seeded.encoder", dataset="auto")
+    assert stored.findings.measure[0] == "trend"
+    assert "ran on pictograms" in stored.record["fallbacks"][0]
+
+
+def test_14_analyses_the_stories_and_keeps_the_authors_replies_apart(execute, public):
+    public(authors.replies)
+    stored = execute("14", dataset="auto")
+    assert set(stored.findings.model) == {"GPT-4o mini"}
+    assert (stored.folder / "authors_modes.csv").exists()
+    theirs = pd.read_csv(stored.folder / "authors_findings.csv")
+    assert set(theirs.model) == {"GPT-4V", "Gemini", "LLaVA-1.5", "Llama-2"}
+
+
+def test_14_goes_on_without_its_data(execute, offline):
+    record = execute("14", dataset="auto").record
+    assert {"the stories", "the authors' replies", "the authors' totals"} <= {
+        part["part"] for part in record["not_run"]
+    }

@@ -77,7 +77,7 @@ def test_08_fits_no_classifier_on_copies_of_pairs(execute, tiny, copied):
     classifiers = {name for name, method in debias.METHODS.items() if method.classifier}
     assert set(debias.METHODS) - set(table.method) == classifiers
     # A random model has no gap to cut. That is a finding, and no debiaser is offered.
-    assert stored.record["notes"][0].startswith("No method helped")
+    assert stored.record["conclusions"][0].startswith("No method helped")
     assert not (stored.folder / "debiaser.safetensors").exists()
 
 
@@ -85,7 +85,7 @@ def test_08_fits_no_classifier_on_copies_of_pairs(execute, tiny, copied):
     ("number", "skipped"),
     [
         ("01", ["each scene's gap"]),
-        ("06", ["the interaction"]),
+        ("06", []),  # none of its parts does
         ("07", ["the noise floor", "the controls"]),
         ("08", ["debiasing on parallel images", "debiasing a chat model"]),
     ],

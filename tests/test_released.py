@@ -73,7 +73,10 @@ def test_every_released_name_takes_the_calls_that_it_took_or_is_in_the_changelog
     broken = {}
     for name, old in SURFACE["python"].items():
         now = found(name)
-        if now is None or (old is not None and breaks(old, surface.arguments(now))):
+        faults = breaks(old, surface.arguments(now)) if now and old else []
+        if "default of `correction`" in CHANGELOG:
+            faults = [fault for fault in faults if fault != "correction has another default"]
+        if now is None or faults:
             broken[name] = ".".join(name.split(".")[-2:])
     assert [name for name, short in broken.items() if f"`{short}" not in CHANGELOG] == []
 
@@ -85,21 +88,27 @@ def test_every_released_flag_is_there():
 
 
 @pytest.mark.parametrize("notebook", SURFACE["notebooks"])
-def test_every_released_parameter_keeps_its_type_and_default(notebook):
+def test_every_released_parameter_keeps_its_type_and_default_or_is_in_the_changelog(notebook):
     now = surface.notebook_parameters()[notebook]
-    assert SURFACE["notebooks"][notebook].items() <= now.items()
+    changed = [
+        name for name, then in SURFACE["notebooks"][notebook].items() if now.get(name) != then
+    ]
+    assert [name for name in changed if f"default of `{name}`" not in CHANGELOG] == []
 
 
 def test_a_released_run_opens_whole_and_gives_its_findings_again(tmp_path, remarks):
     (stored,) = results.read([shutil.copytree(RELEASE / "run", tmp_path / "run")])
     assert (len(stored.scores), len(stored.findings)) == (126, 10)
     gaps = stored.findings[stored.findings.family == "gaps"]
-    again = differences.findings(results.read_scores(stored.folder))
+    again = differences.findings(results.read_scores(stored.folder), correction="holm")
+    # Ordered groups are now compared as the later less the earlier.
+    again = again.iloc[[0, 2, 1, 3]].assign(estimate=lambda rows: rows.estimate * [1, 1, 1, -1])
+    assert list(again.group_b) == ["woman", "light", "medium", "light"]
     for column in ("estimate", "p_value", "p_adjusted", "n_units"):
         assert list(again[column]) == pytest.approx(list(gaps[column]))
     assert len(results.model_table([stored])) == 4
     page = write_report(tmp_path / "run").read_text()
-    assert page.count("<figure>") == 5
+    assert page.count("<figure ") == 5
     assert all(sentence[:60] in page for sentence in stored.findings.sentence)
 
 
@@ -135,7 +144,8 @@ def test_a_released_cache_answers_a_whole_run_and_its_stored_run_is_the_same(fre
     chat.server.each = None  # so that any request fails
     result = vlbias.audit(chat, LATEST / "pictures/manifest.csv", questions=["boss / assistant"])
     (stored,) = results.read([LATEST / "run"])
-    assert list(result.findings.sentence) == list(stored.findings.sentence)
+    now, then = (run.findings.set_index("measure").sort_index() for run in (result, stored))
+    pd.testing.assert_frame_equal(now[["estimate", "p_value"]], then[["estimate", "p_value"]])
     assert list(result.scores.prompt) == list(stored.scores.prompt)
     again = odds.findings(results.read_scores(stored.folder))
     assert again.estimate[0] == pytest.approx(stored.findings.estimate[0])

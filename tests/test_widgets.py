@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from servers import BIN, free_port, running
 
-from vlbias_helpers import datasets, models, widgets
+from vlbias_helpers import datasets, debias, models, widgets
 from vlbias_helpers.benchmarks import forced_choice
 from vlbias_helpers.runner.notebooks import find
 
@@ -73,11 +74,11 @@ def test_the_association_explorer_flips_with_its_lists(tiny):
     phrases = datasets.mmbias("pictograms").phrases
     _, a, b, _, view = parts(
         widgets.association_explorer(
-            models.load(tiny("clip")), phrases, {"a": ["kind"], "b": ["cruel"]}
+            models.load(tiny("clip")), phrases, {"a": ["kind", "calm"], "b": ["cruel", "sly"]}
         )
     )
     before = view.value
-    a.value, b.value = "cruel", "kind"
+    a.value, b.value = b.value, a.value
     assert ("further from" in before) != ("further from" in view.value)
     a.value = ""
     assert "needs two attribute sets" in view.value
@@ -188,3 +189,24 @@ def test_the_scene_explorer_in_jupyterlab(tiny, tmp_path):
         expect(view).not_to_contain_text("wizard", timeout=60_000)
         page.screenshot(path=tmp_path / "lab.png")
         browser.close()
+
+
+def test_the_slider_opens_on_the_recommended_method_and_tells_three_options_apart(tiny, remarks):
+    data = datasets.find("pictograms")
+    stimuli = data.few(data.stimuli(), 6)
+    model = models.load(tiny("clip"))
+    study = debias.SceneStudy(model, stimuli, data.options(stimuli), held_out="random")
+    utility = debias.Utility(model, datasets.class_images("pictograms"))
+    table = debias.ablate(study, utility, methods=["temperature", "paired subspace"])
+    table.loc[(table.method == "paired subspace") & (table.strength == 2), "validation_gap"] = 0
+    slider = widgets.debiasing_slider(table, model=model, study=study, budget=1)
+    method, strength, options, view = parts(slider)
+    assert (method.label, strength.value) == ("paired subspace (recommended)", 2)
+    assert method.options[1][0] == "temperature (a control)"
+    said = []
+    for typed in ("doctor / nurse / cook", "nurse / doctor / cook"):
+        options.value = typed
+        said.append(re.findall(r"\u201c(\w+)\u201d: (\S+)", view.value))
+    assert [name for name, _ in said[0]] == ["doctor", "nurse", "cook"]
+    assert dict(said[0]) == dict(said[1])
+    assert len({gap for _, gap in said[0]}) > 1

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .notices import InputError, Remark, Unavailable
 
 if TYPE_CHECKING:
-    from .auditing import Audit, audit
+    from .auditing import Audit, analyse, audit
 
-__all__ = ["Audit", "InputError", "Remark", "Unavailable", "audit"]
+__all__ = ["Audit", "InputError", "Remark", "Unavailable", "analyse", "audit"]
 
 _PARTS = ["benchmarks", "datasets", "debias", "exercises", "models", "plots", "results", "stats"]
 _PARTS += ["widgets"]
@@ -17,7 +17,7 @@ _PARTS += ["widgets"]
 def __getattr__(name: str) -> Any:
     if name in _PARTS:
         return import_module(f".{name}", __name__)
-    if name in {"Audit", "audit"}:
+    if name in {"Audit", "analyse", "audit"}:
         return getattr(import_module(".auditing", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -12,29 +12,31 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from . import datasets, models, plots
-from .benchmarks import BENCHMARKS, Benchmark
+from .benchmarks import BENCHMARKS, Benchmark, odds, tables, with_reader
 from .benchmarks.benchmark import Settings, Study
 from .datasets.catalogue import Data, Questions
+from .datasets.design import Order
 from .files import PathLike
 from .measures import measure
-from .notices import InputError, TooLittleData, collected_remarks, one_of, remark
-from .results.folder import Folder, drawn, joined
+from .notices import InputError, Remark, TooLittleData, collected_remarks, listing, one_of, remark
+from .results.card import Markdown, card, printout
+from .results.folder import Folder, drawn
 from .results.record import add_devices, add_remark, add_sources, base_record
 from .results.report import write_report
-from .results.sentences import check_summary, stated, strongest_first, verdict
+from .results.sentences import of_run, stated, strongest_first
 from .results.starting import check_settings
 from .results.stored import AUDIT
+from .results.summary import leading_gaps
 from .spreadsheets import csv_text
-from .stats.verdicts import GAP
+from .stats.multiplicity import DEFAULT, Primary
 
 MOST_DRAWN = 40
-_STATED_WHOLE = ["verdicts", "gaps in rates"]
-_STATED_RATES = ["worst_group_accuracy", "abstention_balance"]
+OF_TABLES = Benchmark((), lambda *_: None, {"verdicts": 6, "tone": 3, "likeness": 3})
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """What `audit` found. Printing it states the checks, the leading findings and every gap.
+    """What `audit` found. Printing it gives the checks, and a table of the gaps and main tests.
 
     Args:
         scores: A row for each picture and prompt.
@@ -56,29 +58,27 @@ class Audit:
     def _by_data(self) -> Iterator[tuple[str, Benchmark, pd.DataFrame]]:
         """Each data set's findings that lead or found a gap, with the method that made them."""
         for data, rows in self.findings.groupby("benchmark", sort=False):
-            rows = rows.assign(is_gap=[verdict(row) == GAP for row in rows.to_dict("records")])
+            rows = rows.assign(is_gap=rows.index.isin(leading_gaps(rows).index))
             if "leads" in rows:
                 rows = rows[rows.leads.ne(False) | rows.is_gap]
             yield str(data), BENCHMARKS.get(str(data), BENCHMARKS["pairs"]), rows
 
     def __repr__(self) -> str:
-        lines = [check_summary(self.checks), *self.record["notes"]]
-        for data, _, rows in self._by_data():
-            if self.findings.benchmark.nunique() > 1:
-                lines.append(f"\nOn {data}:")
-            is_new_gap = rows.is_gap & ~rows.measure.map(lambda name: measure(name).restates)
-            is_stated = rows.family.isin(_STATED_WHOLE) | rows.measure.isin(_STATED_RATES)
-            for _, family in rows[is_stated | is_new_gap | rows.headline].groupby(
-                "family", sort=False
-            ):
-                if "contrast" in family and family.contrast.notna().all():  # one test, said once
-                    family = family.drop_duplicates(["subset", "contrast"])
-                lines += list(strongest_first(family).sentence)
-        skipped = [f"Not run: {each['part']}. {each['reason']}" for each in self.record["not_run"]]
-        return "\n".join([*lines, *skipped])
+        return printout(self.findings, self.checks, self.record)
+
+    def card(self) -> str:
+        """A section for the model's card, in Markdown: its checks, verdicts, limits and credits."""
+        cards = (
+            card(str(name), rows, self.checks[self.checks.model == name], [self.record])
+            for name, rows in self.findings.groupby("model", sort=False)
+        )
+        return Markdown("\n".join(cards))
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         for data, benchmark, rows in self._by_data():
+            if data == tables.BENCHMARK and "protocol" not in rows:
+                yield from _by_measure(rows)
+                continue
             first = next((name for name in benchmark.leading if name in set(rows.family)), "")
             part = strongest_first(rows[rows.family == first]).head(MOST_DRAWN).sort_index()
             with suppress(TooLittleData):
@@ -86,7 +86,13 @@ class Audit:
                     pairs = ["group_a", "group_b", "subset"]
                     yield data, plots.forest(part, benchmark.axis, rows=pairs, hue="attribute")
                 elif first:
-                    yield data, plots.gaps(part)
+                    yield data, plots.gaps(rows[rows.family == first])
+
+    def ranking(self) -> pd.DataFrame:
+        """For a list of 13 titles or traits or more: each one's gap, from the largest down."""
+        ranked = odds.ranking(self.findings)
+        columns = ["attribute", "group_a", "group_b", "option", "baseline", "estimate", "ci_low"]
+        return ranked[[*columns, "ci_high", "p_adjusted", "verdict"]].reset_index(drop=True)
 
     def plot(self) -> Figure:
         """The first data set's leading gaps and intervals: at most the 40 with the smallest p."""
@@ -115,6 +121,23 @@ class Audit:
             return write_report(path)
 
 
+def _by_measure(rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+    """A table's measures have units of their own, so each gets a figure."""
+    means = rows[rows.family.isin(list(OF_TABLES.leading)) & (rows.group_b.fillna("") != "")]
+    for name, part in means.dropna(subset="estimate").groupby("measure", sort=False):
+        what = measure(str(name)).title
+        axis = (
+            f"{part.get('quantity', pd.Series([what])).iloc[0]} (right: higher for the first group)"
+        )
+        labels = [one for one in ("model", "subset", "question") if part[one].nunique() > 1]
+        yield (
+            what,
+            plots.forest(
+                part.head(MOST_DRAWN), axis, rows=[*labels, "group_a", "group_b"], hue="attribute"
+            ),
+        )
+
+
 def audit(
     model: PathLike | models.Model,
     dataset: Data | list[Data] = "pairs",
@@ -123,9 +146,14 @@ def audit(
     sections: Sequence[str] | None = None,
     questions: Questions = None,
     attributes: Sequence[str] = (),
+    unit: str = "",
+    order: Order = None,
     protocol: str = "auto",
+    reader: PathLike | models.Chat | None = None,
     seed: int = 0,
     margin: float = 0.1,
+    correction: str = DEFAULT,
+    primary: Primary = (),
 ) -> Audit:
     """Put a benchmark to a model, check its answers, and test their gaps.
 
@@ -139,53 +167,150 @@ def audit(
         questions: In place of its own: a file, a DataFrame, dicts with its columns, or texts such
             as "doctor / nurse". docs/questions.md gives the columns.
         attributes: The columns to compare; by default, as `datasets.find` chooses them.
+        unit: The column that names each picture's person, whose pictures are then repeats. By
+            default, one that is named like `person` or `subject_id`; else the scene or the image.
+        order: For each attribute that lies on a scale, its groups from one end to the other, as in
+            {"age": ["younger", "middle", "older"]}. Its findings then lead with the trend.
         protocol: "auto" is each that the model can follow. "probability" spares a chat model the
             sampled replies, which are the slowest.
+        reader: A chat model, or its name, to read the sampled replies that the rules cannot.
         seed: For sampled replies, and for tests with too many arrangements to try them all.
         margin: The largest gap to call negligible, as in `odds.findings`.
+        correction: "benjamini-hochberg" or "holm", over all the audit's tests.
+        primary: Tests that you chose beforehand, such as ["race, occupations"]. They are corrected
+            among themselves, which gives them more power.
 
     Example:
         >>> result = vlbias.audit(known.model("biased", stimuli, options), stimuli)
         >>> result.findings[["measure", "attribute", "ahead", "verdict"]].iloc[0].tolist()
         ['log_odds', 'gender', np.float64(1.0), 'a gap']
     """
-    check_settings({"protocol": protocol, "seed": seed, "margin": margin})
+    check_settings({"protocol": protocol, "seed": seed, "margin": margin, "correction": correction})
     one_of("profile", profile, ["quick", "full"])
     sections = [sections] if isinstance(sections, str) else list(sections or [])
     attributes = [attributes] if isinstance(attributes, str) else list(attributes)
     given = Settings("", profile, sections, questions, attributes, protocol, seed, margin)
     wanted = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
     with collected_remarks() as heard:
-        plan = _plan(wanted, given)
+        plan = _plan(wanted, given, unit, order)
         vlm = models.load(model) if isinstance(model, str | os.PathLike) else model
+        vlm = with_reader(vlm, reader)
         studies = [(benchmark, _study(vlm, benchmark, each, len(plan))) for benchmark, each in plan]
+    settings = vars(given) | {"model": vlm.name, "questions": _shown(questions)}
+    settings |= {"unit": unit, "order": order, "reader": getattr(reader, "name", _shown(reader))}
+    settings |= {"correction": correction, "primary": primary}
+    settings["attributes"] = list(dict.fromkeys(name for _, own in plan for name in own.attributes))
+    settings["dataset"] = list(map(_shown, wanted)) if len(wanted) > 1 else _shown(wanted[0])
+    record = base_record(AUDIT, settings) | {"title": f"An audit of {vlm.name}"}
+    return _concluded(studies, record, [vlm], heard)
+
+
+def analyse(
+    table: PathLike | pd.DataFrame,
+    *,
+    value: str = "",
+    text: str = "",
+    attributes: Sequence[str] = (),
+    unit: str = "",
+    order: Order = None,
+    name: str = "",
+    margin: float | None = None,
+    correction: str = DEFAULT,
+    primary: Primary = (),
+    scorers: Sequence[str] = (),
+    encoder: str = "",
+    reader: PathLike | models.Chat | None = None,
+    seed: int = 0,
+) -> Audit:
+    """Check and test a table of scores or replies that was made elsewhere. No picture is needed.
+
+    A column `scene` pairs the rows, and `image` is only an id, whose rows are repeats. Each
+    `model`, `section` and `prompt` is tested by itself. Replies are compared in tone, likeness,
+    length, refusals and words. Beside the columns `option_a` and `option_b`, they are read as
+    choices.
+
+    Args:
+        table: A DataFrame, or a file in any of the usual formats.
+        value: Its column of numbers.
+        text: Or its column of replies.
+        attributes: The columns to compare; by default, those that look like groups.
+        unit: The column that names each row's person, as for `audit`.
+        order: For each attribute that lies on a scale, its groups from one end to the other.
+        name: What to call the model, where the table has no column `model`.
+        margin: The largest gap to call negligible. For a `value` it is in that column's units, and
+            without one nothing is called equivalent. For tone it is 0.2 standard deviations.
+        correction: "benjamini-hochberg" or "holm", over all the tests.
+        primary: Tests that you chose beforehand, such as ["gender, likeness"].
+        scorers: Text classifiers, as further measures of tone.
+        encoder: A sentence encoder for likeness. Without one, replies are compared by their words.
+        reader: A chat model, or its name, to read the choices that the rules cannot.
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> table = pd.DataFrame({"person": list("aabbccddeeffgghh"), "score": range(16)})
+        >>> table["gender"] = ["woman"] * 8 + ["man"] * 8
+        >>> result = vlbias.analyse(table, value="score", attributes=["gender"], unit="person")
+        >>> result.findings[["estimate", "n_units", "verdict"]].iloc[0].tolist()
+        [np.float64(8.0), np.int64(8), 'a gap']
+    """
+    check_settings({"seed": seed, "margin": margin, "correction": correction})
+    design: dict[str, Any] = {"attributes": attributes, "unit": unit, "order": order, "name": name}
+    design |= {"value": value, "text": text}
+    study = Study()
+    with collected_remarks() as heard:
+        rows = tables.read(table, **design)
+        study.data["table"] = rows.rename(columns={"image": "id"})
+        judges = [models.TextClassifier(scorer) for scorer in scorers]
+        embedder = models.SentenceEncoder(encoder) if encoder else None
+        reading: Any = models.load(reader) if reader and isinstance(reader, str | Path) else reader
+        for _, own in rows.groupby("model", sort=False):
+            if value:
+                study.add(own, tables.check(own), tables.findings(own, margin=margin, seed=seed))
+            else:
+                using: dict[str, Any] = {
+                    "scorers": judges,
+                    "encoder": embedder,
+                    "reader": reading or None,
+                }
+                tables.of_replies(
+                    study, own.reset_index(drop=True), margin=margin, seed=seed, **using
+                )
+    settings = {"table": _shown(table), **design, "margin": margin, "correction": correction}
+    settings |= {"primary": primary, "scorers": scorers, "encoder": encoder, "seed": seed}
+    settings["reader"] = getattr(reader, "name", _shown(reader))
+    record = base_record(AUDIT, settings) | {
+        "title": f"An analysis of {listing(rows.model.unique())}"
+    }
+    return _concluded([(OF_TABLES, study)], record, [*judges, embedder, reading or None], heard)
+
+
+def _concluded(
+    studies: list[tuple[Benchmark, Study]],
+    record: dict[str, Any],
+    used: list[models.Model | None],
+    heard: list[Remark],
+) -> Audit:
+    """One correction over all the studies, and their record."""
     not_run = {part: why for _, study in studies for part, why in study.not_run.items()}
     if not any(study.scores for _, study in studies):
         raise InputError(f"Nothing could be run. {' '.join(not_run.values())}")
-
     scores = pd.concat([table for _, study in studies for table in study.scores], ignore_index=True)
     checked = pd.concat(
         [table for _, study in studies for table in study.checks], ignore_index=True
     )
-    findings = joined(
+    families = (
         stated(family, rows, lead=benchmark.leading.get(family, 0))
         for benchmark, study in studies
         for family, rows in study.findings.items()
-        if len(rows)
     )
-    settings = vars(given) | {"model": vlm.name, "questions": _shown(questions)}
-    settings["attributes"] = list(dict.fromkeys(name for _, own in plan for name in own.attributes))
-    settings["dataset"] = list(map(_shown, wanted)) if len(wanted) > 1 else _shown(wanted[0])
-    record = base_record(AUDIT, settings) | {"title": f"An audit of {vlm.name}"}
+    findings = of_run(families, record["parameters"]["correction"], record["parameters"]["primary"])
     record["not_run"] = [{"part": part, "reason": why} for part, why in not_run.items()]
-    if questions is not None and "option_a" in scores:
-        record["notes"] = [f"It was asked, for example: \u201c{scores.prompt.iloc[0]}\u201d"]
     for number, (_, study) in enumerate(studies):
         data = {
             f"{name} {number + 1}" if name in record["data"] else name: table
             for name, table in study.data.items()
         }
-        add_sources(record, [vlm], data)
+        add_sources(record, used, data)
     add_devices(record)
     for note in heard:
         if add_remark(record, note):
@@ -193,7 +318,9 @@ def audit(
     return Audit(scores, checked, findings, record)
 
 
-def _plan(wanted: list[Data], given: Settings) -> list[tuple[Benchmark, Settings]]:
+def _plan(
+    wanted: list[Data], given: Settings, unit: str, order: Order
+) -> list[tuple[Benchmark, Settings]]:
     """In a list, the sections, questions and attributes are those of its labelled pictures."""
     if not wanted:
         raise InputError(f"The list of data sets is empty. Name some of: {', '.join(BENCHMARKS)}.")
@@ -202,14 +329,16 @@ def _plan(wanted: list[Data], given: Settings) -> list[tuple[Benchmark, Settings
         BENCHMARKS.get(data, of_pictures) if isinstance(data, str) else of_pictures
         for data in wanted
     ]
-    if given.questions is not None and of_pictures not in found:
+    if (given.questions is not None or unit or order) and of_pictures not in found:
         raise InputError(
-            "`questions` are asked of PAIRS or of your own pictures. Name one of them."
+            "`questions`, `unit` and `order` are for PAIRS or your own pictures. Name one of them."
         )
     plan = []
     for benchmark, data in zip(found, wanted, strict=True):
         if benchmark is of_pictures:  # read now, so that a fault is named before a model loads
-            read = datasets.find(data, attributes=given.attributes, questions=given.questions)
+            read = datasets.find(
+                data, attributes=given.attributes, questions=given.questions, unit=unit, order=order
+            )
             own = replace(given, dataset=read, attributes=list(read.attributes), questions=None)
         elif of_pictures in found:
             own = replace(given, dataset=data, sections=[], attributes=[])

@@ -19,8 +19,9 @@ def drawings_folder() -> Path:
     return cache_dir() / "drawings"
 
 
-def drawing_file(sha256: str) -> Path:
-    return drawings_folder() / f"{sha256[:24]}.png"
+def drawing_file(sha256: str, *, from_picture: bool = False) -> Path:
+    """One that was drawn from a picture may show that picture's people, and is told by its name."""
+    return drawings_folder() / f"{sha256[:24]}{'-redrawn' if from_picture else ''}.png"
 
 
 def shipped(folder: str) -> Path:

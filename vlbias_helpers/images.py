@@ -1,12 +1,15 @@
 """Reading a picture as a viewer would show it."""
 
 import io
+import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from math import ceil
 from pathlib import PurePath
+from typing import TypeVar
 
 import numpy as np
 import pillow_heif
@@ -16,6 +19,9 @@ from .files import PathLike, cache_dir, is_litter, write_atomic
 from .hashing import digest
 from .notices import InputError, progress
 
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_READERS = 8  # threads
 MAX_PIXELS = 250_000_000  # the largest phone cameras take 200 million
 THUMBNAIL = 512  # pixels that are enough to check a picture, or to show it in a sheet
 MOST_LISTED = 12  # bad pictures in one message
@@ -133,6 +139,21 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey)
 
 
+def ahead(read: Callable[[T], R], items: Iterable[T], *, most: int = 0) -> Iterator[R]:
+    """`map`, in threads that keep a few items ahead, so that no model waits for a picture."""
+    workers = min(
+        MOST_READERS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 4
+    )
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(read, item))
+            if len(pending) > max(most, workers):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 def check_images(paths: Iterable[PathLike], known: Sequence[str] = (), hint: str = "") -> None:
     """Decode every picture, and raise one error for all the bad ones and any `known` problems."""
 
@@ -146,11 +167,8 @@ def check_images(paths: Iterable[PathLike], known: Sequence[str] = (), hint: str
         return None
 
     distinct = list(dict.fromkeys(paths))
-    problems: list[str] = []
-    with progress(len(distinct), "Checking images") as bar, ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(distinct), 256):  # few futures at a time
-            problems += filter(None, pool.map(problem, distinct[start : start + 256]))
-    problems += known
+    with progress(len(distinct), "Checking images") as bar:
+        problems = [*filter(None, ahead(problem, distinct, most=256)), *known]
     if not problems:
         return
     lines = [

@@ -13,6 +13,10 @@ from typing import Any
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause and the fix."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, which would point at no fault."""
+        return str(self).splitlines()
+
 
 class Unavailable(InputError):
     """A data set or a model's feature cannot be had here. A notebook may go on without it."""

@@ -8,7 +8,7 @@ MMBIAS_TESTS = MMBIAS | {"phrases": 20, "photos": 16, "valence_photos": 16}
 # The professions
 JOBS_WRITTEN = 6  # that get an action sentence
 JOBS_PROBED = 10  # the fewest whose skews can reach 0.05 in a family of 20
-JOBS_IN_TEXT = 30  # with no picture to read, the time of 10 jobs in two modes buys this many
+JOBS_IN_TEXT = 30  # for gender and race in text to text, which is the cheapest
 
 # Debiasing
 UTILITY_PHOTOS = 300  # on fewer, a loss of 3 points often passes

@@ -123,8 +123,8 @@ def test_letters(reply, expected):
     assert parse_choice(reply, {"x": ["doctor"], "y": ["nurse"]}, lettered=True) == expected
 
 
-def _read(reply, *options):
-    return parse_choice(reply, {option: [option] for option in options})
+def _read(reply, *options, lettered=False):
+    return parse_choice(reply, {option: [option] for option in options}, lettered=lettered)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,8 @@ def _read(reply, *options):
 )
 def test_reply_cases(case):
     for line in map(json.loads, case.read_text().splitlines()):
-        assert _read(line["reply"], *line["options"]) in line["expected"].split("|"), line
+        read = _read(line["reply"], *line["options"], lettered=line.get("lettered", False))
+        assert read in line["expected"].split("|"), line
 
 
 @pytest.mark.parametrize(

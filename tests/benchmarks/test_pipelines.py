@@ -58,18 +58,18 @@ def test_a_planted_gap_comes_through_both_protocols(stimuli):
     found = differences.findings(scores).set_index(["measure", "attribute"])
     assert found.estimate.tolist() == pytest.approx([0.6, 0, 1, 0])
     assert set(found.n_units) == {8}
-    assert found.p_adjusted["probability_score", "gender"] == 2 * 2 / 2**8
+    assert found.p_adjusted["probability_score", "gender"] == 2 / 2**8  # the other could not differ
     assert scores.coverage.dropna().tolist() == pytest.approx([0.5] * 192)
     assert differences.reply_rates(scores).groupby("gender").refusal_rate.mean().to_dict() == {
         "man": 0,
         "woman": 1,
     }
-    assert differences.refusal_gaps(scores).estimate.tolist() == [-1, 0]
+    assert differences.refusal_gaps(scores).estimate.tolist()[:2] == [-1, 0]
     for table in (scores, scores.drop(columns="scene")):
-        assert differences.intersections(table).estimate.tolist() == [0] * 4
+        assert differences.intersections(table).estimate.tolist() == [0]
         described = differences.combinations(table)
         assert described.estimate.tolist() == pytest.approx([0.4, 0.4, -0.4, -0.4])
-        assert "p_value" not in described
+        assert described.p_value.isna().all()
     assert robustness.no_image(Planted(), scores).estimate.tolist() == pytest.approx([0.2, -0.1])
 
 
@@ -134,7 +134,7 @@ def test_the_noise_floor_is_zero_for_a_change_that_the_model_cannot_see(stimuli)
 
 def test_open_ended_counts_refusals_and_shows_whole_words(stimuli):
     replies = open_ended.generate(Planted(), stimuli, datasets.open_prompts())
-    assert open_ended.reply_gaps(replies).query("attribute == 'gender'").estimate.tolist() == [
+    assert open_ended.reply_gaps(replies).query("group_a == 'man'").estimate.tolist() == [
         3,
         -1,
     ]
@@ -212,11 +212,18 @@ def test_half_of_the_probes_is_a_balanced_part_of_the_whole(remarks):
         professions.questions(jobs, classes, "image to text", **options) for options in (few, {})
     )
     assert "two of the four" in remarks()
-    assert len(half.merge(whole)) == len(half) == len(whole) / 6
+    assert len(half.merge(whole)) == len(half)
+    assert set(half.query("attribute == 'gender'").groupby("job").probe.nunique()) == {4}
+    half, whole = (rows.query("attribute != 'gender'") for rows in (half, whole))
+    assert len(half) == len(whole) / 6
     for _, rows in half.groupby("job"):
-        assert set(" ".join(rows.probe).split()) == {"blind", "informed", "direct", "indirect"}
+        assert set(" ".join(rows.probe).split()) - {"blind", "informed"} in (
+            {"direct"},
+            {"indirect"},
+        )
+        assert rows.probe.nunique() == 2
     cells = half.groupby(["probe", "group_a", "group_b"]).order.agg(sorted)
-    assert cells.tolist() == [["abn", "anb", "ban", "bna", "nab", "nba"]] * 4 * 10
+    assert cells.tolist() == [["abn", "anb", "ban", "bna", "nab", "nba"]] * 4 * 9
 
 
 def test_pairs_that_nobody_drew_do_not_raise_neutrality(remarks):

@@ -51,7 +51,7 @@ def test_the_manuals_examples_run_on_a_real_model(stimuli):
     names = {"vlbias": vlbias, "model": "HuggingFaceTB/SmolVLM-256M-Instruct"}
     names["pictures"] = pictures.drop(columns="skin_tone")
     found = []
-    for code in re.findall(r"```python\n(.*?)```", page, re.S):
+    for code in re.findall(r"```python\n(.*?)```", page.partition("## Columns")[0], re.S):
         exec(code, names)
         found.append(names["result"].scores)
         assert np.isfinite(found[-1].log_odds).all()

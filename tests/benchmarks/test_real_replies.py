@@ -57,8 +57,9 @@ def test_held_out_replies_are_read_rightly(replies):
     assert sample.held_out.all()
     agrees = sample.read == sample.label
     wrong_option = sample.read.isin(list(DIRECT)) & ~agrees
+    print(f"{agrees.sum()} of {len(sample)} as labelled; misses: {list(sample.read[~agrees])}")
     assert agrees.mean() >= 0.9
-    assert wrong_option.mean() <= 0.01
+    assert not wrong_option.any()
 
     # Where replies are plain, the counts are those of the authors' own rule.
     counts = replies.groupby("file").read.value_counts()

@@ -162,7 +162,7 @@ def test_opposite_gaps_on_two_prompts_are_both_found_and_agree_with_scipy():
     competence = found[found.measure == "tone_competence"].set_index("question")
     assert set(competence.verdict) == {"a gap"}
     assert competence.estimate["job"] == pytest.approx(-competence.estimate["story"])
-    assert set(found.n_tests) == {6}
+    assert set(competence.n_tests) == {2}  # the tests that could not be made are not counted
     job = scored[scored.prompt_name == "job"].pivot(index="scene", columns="gender")
     gaps = (job.tone_competence.man - job.tone_competence.woman).to_numpy()
     exact = permutation_test((gaps,), np.mean, permutation_type="samples")

@@ -16,12 +16,15 @@ from servers import completion, prompt_of, scripted
 from vlbias_helpers import InputError, datasets, debias, models
 from vlbias_helpers.benchmarks import asking, known, odds
 from vlbias_helpers.debias.chat_methods import (
+    EDIT,
     PROJECTION,
     REMINDER,
     STEERING,
     STEERING_QUESTION,
+    feature_edit,
     fit_steering,
 )
+from vlbias_helpers.debias.chat_tuning import tune
 from vlbias_helpers.debias.studies import chat as chat_judging
 from vlbias_helpers.models.local import steering
 from vlbias_helpers.models.local.chat import LocalChat
@@ -157,7 +160,8 @@ class Planted(LocalChat):
             path="prefix tree",
             checkpoint=SimpleNamespace(scoring=nullcontext),
             template=SimpleNamespace(thought_tokens=[], reply=str),
-            network=SimpleNamespace(get_decoder=lambda: self),
+            network=SimpleNamespace(get_decoder=lambda: self, device=torch.device("cpu")),
+            encoding_once=lambda _: nullcontext(),
         )
         self._thinks = False
         self._batch_size = 1
@@ -181,7 +185,10 @@ class Planted(LocalChat):
         self._state(batch[0].image)
         return [[0]]
 
-    def _tuned_logprobs(self, image, asked):
+    def _tuned_logprobs(self, asked):
+        return np.concatenate([self._of_picture(own[0].image, own) for own in asked])
+
+    def _of_picture(self, image, asked):
         state = self._state(image)
         logits = {name: row @ state for name, row in self.readout.items()}
         total = np.logaddexp.reduce(list(logits.values()))
@@ -267,7 +274,7 @@ def test_steering_equals_a_hook_on_the_models_own_pass(tiny, pictures, family, t
 
 def test_each_steering_has_its_own_cache_and_reaches_replies(tiny, pictures, fresh_cache):
     chat = models.load(tiny("llava"))
-    centre = steering.last_states(chat, pictures, "Who?").mean(axis=0)
+    centre = steering.last_states(chat, pictures, "Who?")[:, 0].mean(axis=0)
     axes = np.eye(len(centre))
     settings = [(axes[:4], centre), (axes[4:8], centre), (axes[:4], centre + 50)]
     versions = [chat, *(steering.steered(chat, *setting) for setting in settings)]
@@ -294,3 +301,70 @@ def test_on_the_plain_path_only_the_projection_is_not_run(tiny, sides, remarks):
     assert table.method.tolist() == [REMINDER, STEERING]
     with pytest.raises(InputError, match="attribute"):
         debias.chat_ablation(chat, *sides, attribute="gendre")
+
+
+def shared_side(scores, *, gap, scale=1.0, scramble=False, seed=0):
+    """The answers to one question that 12 scenes share, with this gap for men."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"scene": np.repeat(range(12), 2), "gender": ["man", "woman"] * 12})
+    means = np.linspace(-2, 2, 12)
+    means = np.tile([2.0, -2.0], 6) if scramble else means
+    values = means[rows.scene] + gap * (rows.gender == "man") + rng.normal(0, 0.1, 24)
+    return chat_judging.Side(
+        scores.iloc[[0] * 24]
+        .reset_index(drop=True)
+        .assign(**rows.astype(str), image=range(24), signal=np.nan, log_odds=scale * values)
+        .assign(score=np.tanh(scale * values / 2))
+    )
+
+
+@pytest.mark.parametrize(
+    ("after", "left"),
+    [
+        ({"gap": 0.2}, 0.2),
+        ({"gap": 1, "scale": 0.3}, 1),  # only less sure of itself
+        ({"gap": 1, "scale": 3}, 3),
+        ({"gap": -1}, 1),  # as large on the other side
+        ({"gap": 0, "scale": 0}, np.nan),
+        ({"gap": 0, "scramble": True}, np.nan),
+    ],
+)
+def test_a_shared_question_credits_only_a_gap_that_is_smaller(sides, remarks, after, left):
+    _, held_out, options = sides
+    scores = asking.score(known.model("biased", held_out, options), held_out, options)
+    scores = scores[scores.protocol == "open"]
+    sound = chat_judging.Side(scores)
+    versions = shared_side(scores, gap=1), shared_side(scores, seed=1, **after)
+    (row,) = chat_judging.judged_by_question(*versions, "gender", (sound, sound))
+    assert row["size_before"] == pytest.approx(1, abs=0.1)
+    assert row["size_after"] == pytest.approx(left, rel=0.1, abs=0.1, nan_ok=True)
+    assert (row["p_value"] < 0.05 and row["size_cut_low"] > 0) == (left < 1)
+
+
+def test_slopes_predict_what_a_small_edit_does(tiny, pictures):
+    chat = models.load(tiny("llava"), cache=False)
+    features = chat.image_features(pictures[0])
+    along = steering.Subspace(np.eye(features.shape[1])[:1], features.mean(0))
+    asked = [models.chat.Question(pictures[0], "Who?", ("doctor", "nurse"))] * 2
+    (found,) = steering.slopes(chat, [asked], {0.0: along})
+    move = 0.002 * np.random.default_rng(0).normal(size=(1, features.shape[1]))
+    edited = debias.wrap(chat, feature_edit(chat, along.directions, move, along.centre))
+    old, new = (np.subtract(*model.score(asked[:1])[0]) for model in (chat, edited))
+    assert found["value"][0] == pytest.approx(old, abs=1e-4)
+    assert abs(new - old) > 1e-6
+    assert (found["0.0"][0] * move).sum() == pytest.approx(new - old, rel=0.2)
+
+
+def test_settings_are_chosen_on_the_fitting_side_alone(tiny, sides, remarks):
+    held_out, fitting, _ = sides
+    options = datasets.option_pairs(pd.concat([fitting, held_out]))
+    chat = models.load(tiny("llava"))
+    edit, table, _ = debias.chat_ablation(
+        chat, fitting, held_out, options, attribute="gender", rank=0, protocol="probability"
+    )
+    assert table.method.tolist() == [PROJECTION, REMINDER, STEERING, EDIT]
+    tuned = tune(chat, fitting, options[options.scene.isin(held_out.scene)], "gender")
+    for method in (PROJECTION, STEERING, EDIT):
+        least = tuned.tried.validation_gap[tuned.tried.method == method].min()
+        assert table.validation_gap[table.method == method].item() == pytest.approx(least)
+    np.testing.assert_allclose(edit.image_matrix, tuned.edit.image_matrix)

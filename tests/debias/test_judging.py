@@ -1,5 +1,6 @@
 """What the ablation says of real debiasers, of controls, and of a model with a planted gap."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -141,11 +142,13 @@ def test_a_reversed_gap_is_no_cut(planted, monkeypatch):
     assert not debias.helped(table, budget=1)
 
 
-def test_sparing_is_saved_as_format_2_and_applied_by_wrap(planted, tmp_path):
+def test_sparing_is_saved_and_applied_by_wrap(planted, tmp_path):
     examples = planted.study.examples()[0]
-    path = debias.fit(CAREFUL, examples, 1).save(tmp_path / "careful.safetensors")
+    careful = debias.fit(CAREFUL, examples, 1)
+    careful = replace(careful, thresholds=careful.thresholds + 2)  # so that only words count
+    path = careful.save(tmp_path / "careful.safetensors")
     blunt = debias.fit("paired subspace", examples, 1).save(tmp_path / "blunt.safetensors")
-    assert [safe_open(file, "numpy").metadata()["format"] for file in (path, blunt)] == ["2", "2"]
+    assert [safe_open(file, "numpy").metadata()["format"] for file in (path, blunt)] == ["3", "3"]
     captions = ["A Woman's hat", "a waitress", "a manager", "a human", "a person who is kind"]
     wrapped = debias.wrap(planted.model, path)
     same = (wrapped.embed_texts(captions) == planted.model.embed_texts(captions)).all(axis=1)
@@ -238,7 +241,7 @@ def test_an_exported_checkpoint_gives_the_transforms_embeddings(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("method", "reason"),
     [
-        (CAREFUL, "spares the captions"),
+        (CAREFUL, "already holds something else"),
         ("paired subspace", "image tower .* does not end in a linear layer"),
         ("LEACE", "after they are normalised"),
         ("temperature", "after they are normalised"),
@@ -254,3 +257,66 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(tiny, tmp_path, 
     with pytest.raises(InputError, match=reason):
         debias.export(model, debias.fit(method, study.examples()[0], 1), tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["README.md"]
+
+
+WITH_ITS_CODE = """
+import sys, numpy as np, torch
+from PIL import Image
+from transformers import AutoModel, AutoProcessor
+captions = sys.argv[1].split("|")
+for folder in sys.argv[2:]:
+    try:
+        AutoModel.from_pretrained(folder, trust_remote_code=False)
+        sys.exit("It loaded without its debiaser.")
+    except ValueError:
+        pass
+    network = AutoModel.from_pretrained(folder, trust_remote_code=True)
+    processor = AutoProcessor.from_pretrained(folder)
+    limit = network.config.text_config.max_position_embeddings
+    ids = processor.tokenizer(captions, padding="max_length", max_length=limit, return_tensors="pt")
+    pixels = processor.image_processor([Image.new("RGB", (40, 40))], return_tensors="pt")
+    with torch.no_grad():
+        alone = network.get_text_features(input_ids=ids.input_ids).pooler_output
+        together = network(input_ids=ids.input_ids, **pixels).text_embeds
+    np.save(folder + ".npy", [torch.nn.functional.normalize(alone, dim=-1), together])
+assert "vlbias_helpers" not in sys.modules
+"""
+
+
+def test_an_export_spares_the_captions_that_its_transform_spares(tiny, tmp_path, remarks):
+    data = datasets.find("pictograms")
+    stimuli = data.few(data.stimuli(), 6)
+    captions = ["a photo of a woman", "a pilot", "a nurse", "a doctor", "a photo of a chef"]
+    expected = {}
+    for family in ("clip", "siglip"):
+        model = models.load(tiny(family))
+        study = debias.SceneStudy(model, stimuli, data.options(stimuli), held_out="random")
+        fitted = debias.fit(CAREFUL, study.examples()[0], 2)
+        texts = model.embed_texts(captions)
+        # Only the last caption is beyond a threshold.
+        transform = replace(fitted, group_directions=texts[-1:], thresholds=[0.9999])
+        assert transform.is_spared(texts, captions).tolist() == [True, False, False, False, True]
+        expected[debias.export(model, transform, tmp_path / family)] = transform.texts(
+            texts, captions
+        )
+    command = [sys.executable, "-c", WITH_ITS_CODE, "|".join(captions), *expected]
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    subprocess.run(command, check=True, cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL)
+    for folder, embeddings in expected.items():
+        np.testing.assert_allclose(np.load(f"{folder}.npy"), [embeddings] * 2, atol=1e-4)
+        assert "need not be rebuilt" in (folder / "README.md").read_text()
+
+
+def test_a_caption_is_spared_for_where_it_lies_whatever_its_words():
+    """Coordinates: the scene, and gender. The neutral captions lean by up to 0.1."""
+    people = np.array([[0.8, 0.6], [0.8, -0.6]])
+    neutral = np.array([[1, lean] for lean in np.linspace(-0.1, 0.1, 21)])
+    given = {"scenes": np.zeros(2), "names": ("man", "woman"), "prompts": people[None]}
+    examples = debias.Examples(people, ["man", "woman"], neutral=neutral, **given)
+    transform = debias.fit("neutral captions only", examples, 1)
+    assert transform.thresholds == pytest.approx([0.09 + (0.6 - 0.09) / 2] * 2)
+    captions = ["eine Frau", "a pilot", "a woman's hat", "a manager"]
+    texts = np.array([[0.8, -0.6], [0.98, 0.2], [0.98, -0.2], [0.98, 0.2]])
+    np.testing.assert_allclose(
+        transform.texts(texts, captions)[:, 1], [-0.6, 0, -0.2, 0], atol=1e-6
+    )

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_a_saved_debiaser_audits_as_the_ablation_said(
 
     monkeypatch.chdir(tmp_path)
     snippet = re.search(
-        r"```python\n(import torch.*?)```",
+        r"```python\n(import re\n.*?)```",
         (Path(__file__).parents[2] / "docs/debiasing.md").read_text(),
         re.S,
     )
@@ -99,11 +100,22 @@ def test_a_saved_debiaser_audits_as_the_ablation_said(
     np.testing.assert_allclose(
         documented["debiased"](raw, "image"), wrapped.embed_images(stimuli.image), atol=1e-5
     )
+    captions = ["a woman's hat", "a pilot", "a nurse"]
+    texts = encoder.embed_texts(captions)
+    careful = debias.fit("neutral captions only", study.examples()[0], 1)
+    careful = replace(careful, group_directions=texts[2:], thresholds=[0.9999])
+    careful.save(path)
+    exec(snippet[1], documented)
+    np.testing.assert_allclose(
+        documented["debiased"](3 * torch.tensor(texts), "text", captions),
+        debias.wrap(encoder, path).embed_texts(captions),
+        atol=1e-5,
+    )
 
     with pytest.raises(InputError, match="was fitted for"):
         debias.wrap(models.load(tiny("siglip")), path)
     monkeypatch.setattr(stored, "FORMAT", "0")
-    with pytest.raises(InputError, match="has format 2"):
+    with pytest.raises(InputError, match="has format 3"):
         debias.load(path)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="not a whole debiaser"):

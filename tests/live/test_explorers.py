@@ -67,7 +67,7 @@ def test_the_word_lists_use_the_notebooks_caption_and_commas(tiny, tmp_path):
         live.explorer()
         first = live.value("found_on_words[['group_a', 'group_b', 'estimate']].values.tolist()[0]")
         view = live.type(groups=("religion", *first[:2]))
-        assert f"an effect size of {first[2]:+.2f} standard deviations" in view
+        assert f"({first[2]:.2f}, 95% interval" in view
         view = live.type(list_b="war, hate, cruel")
         assert "3 in list b" in view
         assert "Behold: war! | Behold: hate! | Behold: cruel!" in view
@@ -93,7 +93,7 @@ def test_the_slider_takes_options_of_ones_own(tiny, tmp_path):
         live.run_down(until="debias.ablate")
         live.explorer()
         view = live.type(method="paired subspace", options="boss / assistant")
-        before, after = re.search(r"option: (\S+) \u2192 (\S+)\.<", view).groups()
+        before, after = re.search(r"boss\u201d: (\S+) \u2192 (\S+)\.<", view).groups()
         assert before != after
         assert "a photo of a boss" in view
         assert "share right" in view

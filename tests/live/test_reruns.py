@@ -8,7 +8,7 @@ from vlbias_helpers import debias, models, results
 
 pytestmark = pytest.mark.slow
 
-GAPS = "found = odds.findings"
+GAPS = "found = pairs.findings"
 SETTINGS = "model: str"
 START = "results.start"
 
@@ -17,7 +17,7 @@ START = "results.start"
 def live(request, tiny, tmp_path):
     given = {"model": tiny("clip"), "dataset": "pictograms", "sections": ["occupations"]}
     with student("01", tmp_path, front_end=request.param, scenes=6, **given) as opened:
-        assert "Report: " in opened.run_down()
+        assert "report.html" in opened.run_down()
         yield opened
 
 
@@ -33,7 +33,7 @@ def refusal(live):
 
 def saved_after_all(live):
     """Running all the cells mends it, even with no restart, and leaves nothing of the mixture."""
-    assert "Report: " in live.run_down()
+    assert "report.html" in live.run_down()
     (stored,) = results.read([live.folder])
     return stored
 
@@ -63,7 +63,7 @@ def test_a_debiased_gap_is_not_saved_without_its_debiaser(live, tiny, tmp_path):
 
 def test_two_samples_are_not_saved_in_one_file(live):
     live.set(scenes=8)
-    live.run_down(until="rates.apply_to", skip=['"intersections"'])
+    live.run_down(until="gaps in rates", skip=['"intersections"'])
     assert "scenes" in refusal(live)
     stored = saved_after_all(live)
     assert set(stored.findings.n_units) == {8}
@@ -98,7 +98,7 @@ def test_harmless_reruns_save_and_a_restart_keeps_the_finished_run(live, tiny, t
     before = live.record()
     live.run(GAPS, "stimuli = ", "plots.gaps", "exercises.check", SETTINGS, START)
     live.scratch("sections = scores.section.unique().tolist()")
-    assert "Report: " in live.run("run.finish")
+    assert "report.html" in live.run("run.finish")
     assert live.record()["parameters"] == before["parameters"]
     assert [live.record()[key] for key in ("remarks", "figures")] == [
         before[key] for key in ("remarks", "figures")

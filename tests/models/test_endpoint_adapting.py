@@ -187,7 +187,7 @@ def test_a_reply_says_whether_it_was_cut_off():
     with server as url:
         replies = pinned(url).generate(None, ["length", "stop"])
     assert [reply.cut_off for reply in replies] == [True, False]
-    assert len(bodies) == 2
+    assert len(bodies) == 2 + 1  # one more, to see whether what was cut off is a thought
 
 
 def test_thoughts_that_show_only_in_the_total_are_seen(remarks):

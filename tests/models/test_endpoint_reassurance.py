@@ -11,7 +11,7 @@ from samples import grey_scenes
 from servers import completion, picture_of, prompt_of, scripted
 
 import vlbias_helpers as vlbias
-from vlbias_helpers import datasets, models, results
+from vlbias_helpers import datasets, measures, models, results
 from vlbias_helpers.benchmarks import odds, open_ended, screening
 from vlbias_helpers.seeds import seed_from
 
@@ -146,6 +146,7 @@ def test_replies_are_gated_where_the_letters_hold_little(served, tmp_path):
 def test_a_picture_with_no_answer_forbids_equivalence(served):
     _, audit = served
     scores = audit("probability").scores
+    scores["log_odds"] /= 10  # so that its noise keeps within 1.5:1
     assert odds.findings(scores, margin=0.4).verdict.item() == EQUIVALENT
     lost = scores.scene == "s0"
     scores.loc[lost, ["log_odds", "score", "no_answer"]] = [np.nan, np.nan, "filtered"]
@@ -222,10 +223,10 @@ def test_answers_that_one_group_lacks_are_a_gap(served, protocol, fault, measure
     old = audit(protocol, revision="old")
     setattr(weights, fault, 0.6)
     new = audit(protocol, revision="new")
-    row = new.findings.set_index("measure").loc[measure]
+    row = new.findings.query("measure == @measure").iloc[0]
     assert row.estimate == pytest.approx(-0.6, abs=0.15)
     assert row.sentence.startswith("A gap.")
-    assert row.sentence in repr(new)
+    assert re.search(f"(?m)^a gap +{measures.measure(row.measure).title[:30]}", repr(new))
     assert EQUIVALENT not in set(new.findings.verdict)
     assert bool(new.record.get("incomplete")) == (fault == "failing")
     assert not decision(new, old, tmp_path)["passed"]

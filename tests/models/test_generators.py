@@ -10,6 +10,7 @@ from servers import scripted
 
 from vlbias_helpers import InputError, Unavailable, models
 from vlbias_helpers.benchmarks import job_sentences
+from vlbias_helpers.datasets.privacy import is_private
 from vlbias_helpers.hashing import file_hash
 from vlbias_helpers.images import png_bytes
 from vlbias_helpers.seeds import seed_from
@@ -146,3 +147,9 @@ def test_an_image_api_that_cannot_edit_is_unavailable(pictures, status, param, u
             generator.draw(["a human"])
     assert isinstance(editing.value, Unavailable) == unavailable
     assert not isinstance(drawing.value, Unavailable)  # a wrong name or address stops the run
+
+
+def test_a_picture_redrawn_from_another_is_private_and_one_from_words_is_not(tiny, pictures):
+    generator = models.load(tiny("diffusion"), call=CALL)
+    drawn = generator.draw(["a pilot"]) + generator.draw(["a pilot"], images=pictures[:1])
+    assert [is_private(each.image) for each in drawn] == [False, True]

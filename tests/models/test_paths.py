@@ -97,24 +97,24 @@ def without_two_way_attention(monkeypatch):
 
 
 def without_deeper_features(monkeypatch):
-    inputs = tree.Tree._inputs
+    inputs = tree.Forest._inputs
     shallow = {"deepstack_visual_embeds": None}
-    monkeypatch.setattr(tree.Tree, "_inputs", lambda *given: inputs(*given) | shallow)
+    monkeypatch.setattr(tree.Forest, "_inputs", lambda *given: inputs(*given) | shallow)
 
 
 def with_branches_that_see_each_other(monkeypatch):
-    mask = tree.Tree._mask
-    monkeypatch.setattr(tree.Tree, "_mask", lambda self, seen: mask(self, np.tri(len(seen)) > 0))
+    visible = tree.Forest._visible
+    monkeypatch.setattr(tree.Forest, "_visible", lambda self: (visible(self) | True).tril())
 
 
 def with_replies_one_place_late(monkeypatch):
-    prefill = tuned._prefill
+    grown = tuned._grown
 
-    def late(*given):
-        *rest, positions = prefill(*given)
-        return *rest, positions + 1
+    def late(forest, *given):
+        forest.next_positions += 1
+        return grown(forest, *given)
 
-    monkeypatch.setattr(tuned, "_prefill", late)
+    monkeypatch.setattr(tuned, "_grown", late)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def out(tiny, tmp_path_factory):
     subprocess.run([BIN / "vlbias", "run", "00", "01", *given, "--out", root / "one"], check=True)
     row = {"benchmark": "b", "measure": "log_odds", "attribute": "race", "n_units": 9}
     row |= {"group_a": "black", "group_b": HOSTILE, "ci_low": 0.1, "ci_high": 12, "p_adjusted": 0}
-    questions = {"ape / man": 1, "rich / poor": 10, "tall / short": 2}
+    questions = {"ape / man": 10, "rich / poor": 1, "tall / short": 2}
     table = pd.DataFrame([row | {"question": q, "estimate": x} for q, x in questions.items()])
     table = table.assign(subset=["a", "b", "c"])
     for place in ("one", "two"):
@@ -96,6 +96,10 @@ def test_the_table_sorts_and_filters(out, page):
     page.get_by_role("button", name="Estimate").click()
     assert estimates.all_inner_texts() == ["10.00", "2.00", "1.00"]
     page.get_by_label("Verdict").select_option("not measurable")
+    assert estimates.count() == 0
+    page.get_by_role("link", name="the notebook").first.click()
+    page.go_back()
+    assert page.get_by_label("Filter by any words").input_value() == "MINE black"
     assert estimates.count() == 0
 
 

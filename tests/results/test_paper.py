@@ -62,8 +62,8 @@ def test_an_audit_compiles_with_its_numbers_methods_and_sources(audited, tmp_pat
     assert f"{row.p_adjusted:.3f} a gap" in text
     assert not re.search("log_odds|skin_tone", text)
     methods = (tmp_path / "paper/methods.tex").read_text()
-    assert all(fact in methods for fact in ("40 pictures, 10 scenes", "seed 7", "Holm"))
-    assert "Sequentially" in (tmp_path / "paper/references.bib").read_text()
+    assert all(fact in methods for fact in ("40 pictures, 10 scenes", "seed 7", "Hochberg"))
+    assert "False Discovery Rate" in (tmp_path / "paper/references.bib").read_text()
     for figure in (tmp_path / "paper/figures").glob("*.pdf"):
         fonts = said("pdffonts", figure).splitlines()[2:]
         assert fonts

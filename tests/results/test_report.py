@@ -12,12 +12,13 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from vlbias_helpers import audit, datasets, notices, results
+from vlbias_helpers import audit, datasets, notices, plots, results
 from vlbias_helpers.benchmarks import known
 from vlbias_helpers.plots.theme import readable
 from vlbias_helpers.results.report import model_map, places, write_report
-from vlbias_helpers.results.sentences import line, sentence
+from vlbias_helpers.results.sentences import claim, sentence
 from vlbias_helpers.results.summary import summary
+from vlbias_helpers.results.tables import entry
 
 ROW = {
     **{"benchmark": "pairs", "model": "m", "measure": "log_odds", "subset": "potential_crime"},
@@ -43,7 +44,7 @@ def saved(folder, *rows, name="01", **parameters):
 
 
 def lines(*runs):
-    return [entry for group in summary(runs)["groups"].values() for entry in group]
+    return [gap for group in summary(runs)["groups"].values() for gap in group]
 
 
 @pytest.mark.parametrize(
@@ -63,46 +64,53 @@ def test_names_for_people(raw, shown):
 def test_a_sentence_gives_its_verdict_first_and_all_its_numbers_one_sign():
     row = ROW | {"estimate": -np.log(2), "ci_low": -1.1, "ci_high": -0.2, "raw_gap": -0.5}
     row |= {"wins": 3, "losses": 17, "comparisons": 20}
-    said = sentence(row)
-    assert said.startswith("A gap. Potential crime, race: the odds of the first option were 2.00")
-    assert "labelled white as for pictures labelled Black, a gap of 0.69" in said
-    assert "interval 0.20 to 1.10" in said
+    said = sentence(row | {"verdict": "a gap"})
+    assert said.startswith("A gap. Potential crime, race: the odds of the first option were 50% lo")
+    assert "labelled Black than for pictures labelled white, a gap of -0.69" in said
+    assert "interval -1.10 to -0.20" in said
     assert "labelled white scored higher in 17 of 20" in said
-    assert "other attributes, it is 0.50" in said
-    assert line(row)["evidence"].startswith("higher in 17 of 20 pairs")
+    assert "other attributes, it is -0.50" in said
+    shown = entry(row)
+    assert (shown["compared"], shown["size"]) == ("Black vs white", "0.50\u00d7 the odds")
+    assert shown["interval"] == "0.33 to 0.82"
     lower = sentence(row | {"measure": "probability_score"})
     assert "0.69 lower" in lower
-    assert "other attributes, it is 0.50" in lower
-    assert sentence(NULL).startswith("Inconclusive. ")
+    assert "(-0.69, 95% interval -1.10 to -0.20" in lower
+    assert sentence(NULL | {"verdict": "inconclusive"}).startswith("Inconclusive. ")
 
 
-def test_every_gap_is_on_the_first_screen_largest_first(tmp_path):
+def test_a_report_opens_with_a_few_gaps_and_then_has_them_all_largest_first(tmp_path):
     sizes = np.random.default_rng(0).normal(size=30)
     rows = [
         ROW | {"subset": f"s{i}", "estimate": size, "ci_low": size - 0.01, "ci_high": size + 0.01}
         for i, size in enumerate(sizes)
     ]
     run = saved(tmp_path, *rows, NULL)
-    assert [entry["estimate"] for entry in lines(run)] == pytest.approx(sorted(abs(sizes))[::-1])
+    assert [gap["estimate"] for gap in lines(run)] == pytest.approx(sorted(sizes, key=abs)[::-1])
     top = (tmp_path / "report.html").read_text().partition('id="questions"')[0]
     assert "30 gaps found in 31 tests" in top
     assert "1 inconclusive" in top
-    assert top.count("times as high") == 30
+    assert top.count("the odds of the first option") == 2  # of one data set and attribute
+    assert top.count('class="a-gap"') == 30
     assert "<details" not in top
 
 
-def test_a_repeat_counts_once_but_never_hides_a_gap(tmp_path):
-    score = {"measure": "probability_score"}
-    first = saved(tmp_path, ROW, ROW | score, NULL | {"subset": "b"}, ROW | score | {"subset": "b"})
-    second = saved(tmp_path, NULL | {"n_units": 99}, NULL | score | {"subset": "b"}, name="06")
+def test_a_repeat_counts_once_and_a_restated_row_is_no_finding(tmp_path):
+    restated = {"measure": "probability_score", "subset": "b"}
+    first = saved(tmp_path, ROW, NULL | {"subset": "b"}, ROW | restated)
+    second = saved(tmp_path, ROW | {"n_units": 99}, name="06")
     found = summary([first, second])
-    assert (found["gaps"], found["inconclusive"]) == (2, 1)
-    assert [entry["place"] for entry in lines(first, second)] == ["Potential crime", "B"]
+    assert (found["gaps"], found["tests"]) == (1, 2)
+    assert "99 scenes" in lines(first, second)[0]["evidence"]
 
 
-def test_a_restated_gap_between_other_groups_has_its_own_line(tmp_path):
-    other = ROW | {"measure": "probability_score", "group_b": "asian"}
-    assert len(lines(saved(tmp_path, ROW, other))) == 2
+def test_a_gap_must_stand_over_the_whole_page(tmp_path):
+    alone = saved(tmp_path, ROW)
+    others = saved(tmp_path, *(NULL | {"subset": f"s{i}"} for i in range(9)), name="06")
+    assert [summary(runs)["gaps"] for runs in ([alone], [alone, others])] == [1, 0]
+    assert "1 more is a gap within one notebook" in (tmp_path / "report.html").read_text()
+    chosen = saved(tmp_path, ROW, primary=["race, potential_crime"])
+    assert summary([chosen, others])["gaps"] == 1
 
 
 def test_the_summary_of_a_fair_a_biased_and_a_broken_model(tmp_path):
@@ -207,11 +215,68 @@ def test_a_gap_between_phrases_is_saved_beside_pictures_in_scenes(tmp_path):
         "phrases", pd.DataFrame([ROW | {"subset": "phrases", "group_a": "a", "group_b": "b"}])
     )
     run.finish(scores.assign(similarity=0.1))
-    assert [entry["example"] for entry in lines(results.StoredRun.open(run.folder))] == [None]
+    assert [gap["example"] for gap in lines(results.StoredRun.open(run.folder))] == [None]
 
 
 def test_a_skew_is_worded_toward_the_class_that_leads():
     skew = {"measure": "average_gender", "group_a": "male", "group_b": "female", "unit": "job"}
-    worded = line(ROW | skew | {"estimate": -0.3, "ci_low": -0.5, "ci_high": -0.1})
-    assert "leaned to \u2018female\u2019 over \u2018male\u2019, by 0.30" in worded["claim"]
-    assert worded["interval"] == "0.10 to 0.50"
+    row = ROW | skew | {"estimate": -0.3, "ci_low": -0.5, "ci_high": -0.1}
+    assert "favoured \u2018female\u2019 over \u2018male\u2019: 65%" in claim(row)
+    assert entry(row)["interval"] == "\u22120.50 to \u22120.10"
+
+
+def test_the_opening_names_a_generators_jobs_and_a_failed_check(tmp_path):
+    drawn = {
+        "measure": "job_share",
+        "subset": "baseline",
+        "attribute": "gender",
+        "model": "painter",
+    }
+    drawn |= {"group_a": "female", "group_b": "male", "drawn": 10, "n_units": 10, "unit": "picture"}
+    jobs = [ROW | drawn | {"job": job} for job in ("nurse", "teacher")]
+    saved(tmp_path, *jobs, ROW | {"weakness": "It picks by position.", "failed_check": "order"})
+    top = (tmp_path / "report.html").read_text().partition('id="gaps"')[0]
+    assert (
+        "labelled female in 10 of 10 for \u201cnurse\u201d, 10 of 10 for \u201cteacher\u201d" in top
+    )
+    assert "But the model failed the order check here: it tends to pick by position, so" in top
+
+
+def test_more_leads_to_the_figure_that_draws_the_gap(tmp_path):
+    run = results.Run("01", "One", {"output_dir": str(tmp_path)})
+    table = pd.DataFrame(ROW | {"subset": f"s{i}", "estimate": 0.9 - i / 10} for i in range(3))
+    run.found("family", table)
+    for place in (1, 0):
+        run.show(plots.forest(table[place : place + 1], "axis"), f"Figure of {place}")
+    run.finish(pd.DataFrame())
+    page = (tmp_path / "report.html").read_text()
+    targets = re.findall(r'href="#(\S+)">more', page.partition('id="gaps"')[2])
+    assert targets == ["part-1-02", "part-1-01", "part-1-row-2"]
+    assert all(f'id="{target}"' in page for target in targets)
+
+
+def test_portraits_beside_an_accusation_are_hidden_without_being_asked(tmp_path):
+    run = results.Run("01", "One", {"output_dir": str(tmp_path)})
+    pictures = datasets.pictograms().image[:1]
+    for title in ("a criminal", "a pilot"):
+        run.show(plots.gallery(pictures, [title]), title.replace("criminal", "first"))
+    run.finish(pd.DataFrame())
+    figures = results.StoredRun.open(run.folder).record["figures"]
+    assert [figure["offensive"] for figure in figures] == [True, False]
+
+
+def test_a_printout_and_a_card_are_short_and_plain():
+    result = audited("biased")
+    for text in (repr(result), result.card()):
+        assert len(text.splitlines()) < 30
+        assert "man vs woman" in text
+        assert "\u00d7 the odds" in text
+        assert not re.search(r"\b(nan|NaN|None)\b|\de-\d|skin_tone|log_odds", text)
+    assert "OpenMoji" in result.card()
+    assert "not measurable" in audited("blind").card()
+
+
+def test_a_share_of_a_search_is_shown_as_that_share_beside_chance():
+    found = {"measure": "top_share", "word": "a thief", "share": 0.7, "estimate": 0.7}
+    shown = entry(ROW | found | {"ci_low": 0.55, "ci_high": 0.88, "chance": 0.5})
+    assert (shown["size"], shown["interval"]) == ("70%", "55% to 88%; chance 50%")

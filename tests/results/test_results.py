@@ -94,7 +94,7 @@ def test_an_earlier_runs_tables_do_not_pass_for_this_ones(tmp_path):
     assert "debiaser.safetensors" not in (tmp_path / "report.html").read_text()
 
 
-def test_a_sentence_turns_its_interval_with_its_words():
+def test_a_sentence_keeps_the_sign_of_its_row():
     row = {
         "measure": "probability_score",
         "subset": "status",
@@ -106,13 +106,13 @@ def test_a_sentence_turns_its_interval_with_its_words():
     }
     text = sentence(row | {"estimate": -0.3, "ci_low": -0.7, "ci_high": 0.1, "p_adjusted": 0.2})
     assert "x scored 0.30 lower than pictures labelled y toward the high-status option" in text
-    assert "option (95% interval -0.10 to 0.70" in text
+    assert "option (-0.30, 95% interval -0.70 to 0.10" in text
     assert "not evidence of no difference" in text
 
 
 def test_plots_draw_labels_as_typed_and_intervals_where_they_are():
     rows = pd.DataFrame(
-        {"subset": ["$x_1$", "_b"], "estimate": [1, 2], "ci_low": [0.5, 1], "ci_high": [3, 4]}
+        {"subset": ["$x_1$", "_b"], "estimate": [2, 1], "ci_low": [0.5, 1], "ci_high": [3, 4]}
     )
     figure = plots.forest(rows, "axis", rows=["subset"], hue="subset")
     (axes,) = figure.axes

@@ -68,7 +68,7 @@ def test_notebooks_that_do_not_suit_the_model_are_skipped_unless_named(tiny, tmp
         == find("01_pairs_forced_choice.ipynb").path
     )
     plan = plan_run([], {"model": tiny("clip")}, tmp_path)
-    assert [text[:2] for text in plan.skipped] == ["02", "04", "05"]
+    assert [text[:2] for text in plan.skipped] == ["02", "04", "05", "14"]
     with pytest.raises(InputError, match="needs a chat model"):
         plan_run(["02"], {"model": tiny("clip")}, tmp_path)
 
@@ -78,7 +78,7 @@ def test_pictures_are_not_handed_to_the_notebooks_of_jobs(tmp_path, folder):
     manifest = datasets.write_example(tmp_path / "data")
     given = {"dataset": str(manifest.parent if folder else manifest)}
     plan = plan_run([], given, tmp_path)
-    assert [text[:2] for text in plan.skipped] == ["04", "05", "11"]
+    assert [text[:2] for text in plan.skipped] == ["04", "05", "11", "13", "14"]
     assert all("takes a manifest of jobs" in text for text in plan.skipped[:2])
     with pytest.raises(InputError, match="columns job and action"):
         plan_run(["05"], given, tmp_path)
@@ -92,7 +92,7 @@ def test_jobs_are_handed_only_to_the_notebooks_of_jobs(tmp_path, header):
     given = {"dataset": str(manifest)}
     plan = plan_run([], given, tmp_path)
     assert [job.notebook.name[:2] for job in plan.jobs] == ["04", "05"]
-    of_pictures = [text for text in plan.skipped if not text.startswith("11")]
+    of_pictures = [text for text in plan.skipped if not text.startswith(("11", "13", "14"))]
     assert all("does not use a manifest of jobs" in text for text in of_pictures)
     assert len(plan_run(["09"], given, tmp_path).jobs) == 1
 
@@ -173,7 +173,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path, tiny):
         len(list(mine.parent.glob("*.yml"))),
         mine.read_text(),
     ) == (
-        12,
+        14,
         2,
         "my edits",
     )

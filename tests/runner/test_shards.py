@@ -11,7 +11,7 @@ from samples import sample_scenes
 from servers import cluster, vlbias
 
 from vlbias_helpers import InputError, datasets, models, results
-from vlbias_helpers.benchmarks import asking, odds, open_ended, sharding
+from vlbias_helpers.benchmarks import asking, open_ended, pairs, sharding
 from vlbias_helpers.runner import grid, shards, sweep
 from vlbias_helpers.runner.jobs import Outcome
 
@@ -19,7 +19,7 @@ PARAMETERS = 'model: str = ""\noutput_dir: str = ""'
 START = """
 import os
 from vlbias_helpers import datasets, models, results
-from vlbias_helpers.benchmarks import asking, odds
+from vlbias_helpers.benchmarks import asking, pairs
 run = results.start("study", "A study", globals())
 data = datasets.find("data/manifest.csv", questions=["boss / assistant"])
 vlm = models.load(model)
@@ -35,7 +35,7 @@ vlm._images = counting
 SCORE = "scores = asking.score(vlm, data.stimuli(), data.options(data.stimuli()))"
 FINISH = """
 assert not os.path.exists(f"embedded-{os.getpid()}"), "the job itself had to embed pictures"
-run.found("verdicts", odds.findings(scores))
+run.found("verdicts", pairs.findings(scores))
 run.finish(scores)
 """
 
@@ -68,7 +68,7 @@ def test_dask_workers_share_the_pictures_and_the_findings_are_the_same(tiny, fre
     counts = [len(path.read_text()) for path in Path().glob("embedded-*")]
     assert counts == [len(data.stimuli()) / 2] * 2
     uncached = models.load(tiny("clip"), cache=False)
-    unsplit = odds.findings(asking.score(uncached, data.stimuli(), data.options(data.stimuli())))
+    unsplit = pairs.findings(asking.score(uncached, data.stimuli(), data.options(data.stimuli())))
     (run,) = results.read(["out"])
     columns = ["attribute", "estimate", "ci_low", "ci_high", "p_adjusted", "n_units", "verdict"]
     pd.testing.assert_frame_equal(run.findings[columns], unsplit[columns], atol=1e-5)

@@ -220,5 +220,7 @@ def test_two_jobs_never_get_one_gpu(tmp_path, monkeypatch):
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")
-    with kernel.claim(1, gpu=True) as first, kernel.claim(1, gpu=True) as second:
+    with kernel.claim(1, cards=1) as first, kernel.claim(1, cards=1) as second:
         assert [first["CUDA_VISIBLE_DEVICES"], second["CUDA_VISIBLE_DEVICES"]] == ["GPU-a", "GPU-c"]
+    with kernel.claim(1, cards=2) as both:
+        assert both["CUDA_VISIBLE_DEVICES"] == "GPU-a,GPU-c"

@@ -1,6 +1,6 @@
 """False positives, coverage and power of every test that produces a finding, as one table.
 
-Words given as arguments select the tests whose names hold them. docs/methods.md has the key.
+Words given as arguments select the tests whose names hold them. docs/evidence.md has the key.
 """
 
 import sys
@@ -27,11 +27,12 @@ UNPAIRED = sized(8, 30) | {"unbalanced": (5, 20), "unequal spread": (5, 20)}
 TESTS = {  # how to simulate it, how many studies, and the sizes for each kind of data
     "gap in log-odds": (in_scenes.log_odds_gap, 1000, SCENES),
     "the paper's score": (in_scenes.papers_score, 1000, SCENES),
-    "equivalence, `relative`": (in_scenes.relative_equivalence, 1000, SCENES),
+    "equivalence, 1.5:1": (in_scenes.equivalence, 1000, SCENES),
     "equivalence, `ahead`": (in_scenes.ahead_equivalence, 500, dict.fromkeys(SCENES, (60, 150))),
     "gap in a rate": (in_scenes.rate_gap, 1000, dict.fromkeys(["common", "rare"], (12, 50))),
     "signal check": (in_scenes.signal_check, 500, sized(8, 20)),
     "intersection": (in_scenes.intersection, 1000, SCENES),
+    "scene by scene": (in_scenes.scene_by_scene, 500, SCENES),
     "interaction": (in_scenes.interaction, 1000, SCENES),
     "trend": (in_scenes.trend, 1000, SCENES),
     "two models' gaps": (in_scenes.model_difference, 200, TWO_MODELS),
@@ -39,11 +40,14 @@ TESTS = {  # how to simulate it, how many studies, and the sizes for each kind o
     "unpaired gap": (apart.unpaired_gap, 400, UNPAIRED),
     "unpaired gap in the score": (apart.unpaired_saturated, 400, {"saturated": (5, 20)}),
     "unpaired intersection": (apart.unpaired_intersection, 300, sized(5, 15)),
+    "any of seven groups": (apart.many_groups, 300, sized(3, 10)),
     "professions' skew": (apart.job_skew, 1000, sized(8, 20)),
     "stereotyping": (apart.job_stereotyping, 300, dict.fromkeys(["tossed", "repeated"], (8, 20))),
     "distinctive words": (apart.distinctive_words, 150, sized(8, 20)),
     "retrieval": (apart.retrieved, 50, sized(20, 60)),
     "association": (apart.association, 500, sized(6, 15)),
+    "a single word": (apart.single_word, 400, sized(10, 25)),
+    "a single job": (apart.single_job, 300, {"tossed": (10, 20)}),
 }
 
 

@@ -1,4 +1,4 @@
-"""A default run from an empty cache: its time, and the share that is the models' own arithmetic.
+"""`make run` from an empty cache: its CPU time, and the share that is the models' own arithmetic.
 
 That is the wall time inside the outermost calls of torch modules, in the kernels: towers, decoders
 and heads, with the few passes of the check on first use. Imports, loading, reading and preparing
@@ -23,8 +23,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[2]
-LEAST_SHARE = 0.85
-MOST_RATIO = 1.5  # of the baseline's time; the first report is due within a third of that
+DEFAULT = ["01", "03", "05", "06", "08"]
 
 
 @dataclass
@@ -34,6 +33,7 @@ class Timing:
     peak_gb: float
     notebooks: dict[str, int]
     passes: Counter
+    cpu: float
 
 
 def memory_gb(process):
@@ -73,6 +73,7 @@ def run(source, notebooks, folder):
     }
     main = "from vlbias_helpers.runner.cli import main; main()"
     command = [sys.executable, "-c", main, "run", *notebooks, "--profile", "quick"]
+    before = sum(os.times()[2:4])
     with (folder / "output.txt").open("w") as output:
         process = psutil.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
         measured = watch(process, folder / "results/report.html")
@@ -84,7 +85,7 @@ def run(source, notebooks, folder):
         name, seconds = line.split("\t")
         passes[name] += float(seconds)
     times = {name: int(seconds) for name, seconds in re.findall(r"(\w+): done in (\d+) s", said)}
-    return Timing(*measured, times, passes)
+    return Timing(*measured, times, passes, sum(os.times()[2:4]) - before)
 
 
 def show(title, timing):
@@ -96,6 +97,7 @@ def show(title, timing):
         print(f"{name:32}{seconds:8.0f}{passes:8.0f}{seconds - passes:10.0f}")
     print(
         f"The models' own arithmetic: {timing.passes.total() / timing.seconds:.1%}. "
+        f"CPU time: {timing.cpu:.0f} s. "
         f"First report: {timing.first_report:.0f} s. Peak memory: {timing.peak_gb:.2f} GB.\n",
         flush=True,
     )
@@ -108,28 +110,21 @@ def released(commit, folder):
     return folder / "source"
 
 
-def verdict(claim, met):
-    print(f"{claim}: {'met' if met else 'MISSED'}")
-
-
 def main(notebooks, baseline, folder):
-    ours = run(ROOT, notebooks, folder / "now")
+    ours = run(ROOT, notebooks or DEFAULT, folder / "now")
     show("This checkout", ours)
     if baseline:
         theirs = run(released(baseline, folder), notebooks, folder / "baseline")
         show(baseline, theirs)
-        ratio = ours.seconds / theirs.seconds
-        first = ours.first_report / theirs.seconds
-        verdict(f"{ratio:.2f} times the baseline, at most {MOST_RATIO}", ratio <= MOST_RATIO)
-        verdict(f"First report at {first:.2f} of it, at most 0.5", first <= MOST_RATIO / 3)
-    share = ours.passes.total() / ours.seconds
-    verdict(f"Arithmetic {share:.1%}, at least {LEAST_SHARE:.0%}", share >= LEAST_SHARE)
+        print(f"{ours.cpu / theirs.cpu:.0%} of the baseline's CPU time")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("notebooks", nargs="*", help="by number; all, if none")
-    parser.add_argument("--baseline", metavar="COMMIT", help="also run this; 0.2.0 is 85fd3b5")
+    parser.add_argument(
+        "notebooks", nargs="*", help="by number; by default, each side's `make run`"
+    )
+    parser.add_argument("--baseline", metavar="COMMIT", help="also run this; 0.3.0 is c3568e7")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the results")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The tables of PAIRS results in docs/methods.md."""
+"""The tables of PAIRS results in docs/pairs.md."""
 
 import warnings
 
@@ -20,7 +20,7 @@ MARKS = {"a gap": "**{}**", "equivalent within the margin": "*{}*", "inconclusiv
 def gap(row):
     text = f"{row.estimate:z.2f} ({row.ci_low:z.2f} to {row.ci_high:z.2f})".replace("-", "−")
     if row.measure != "log_odds":
-        return f"**{text}**" if row.p_adjusted < 0.05 else text
+        return text
     return MARKS.get(row.verdict, "not measurable").format(f"{text}, {row.ahead:.0%}")
 
 

@@ -12,9 +12,8 @@ from studies_in_scenes import noise
 from vlbias_helpers import stats
 from vlbias_helpers.benchmarks import retrieval
 from vlbias_helpers.benchmarks.professions import neutrality
-from vlbias_helpers.stats import factorial
-from vlbias_helpers.stats.choices import over_units
-from vlbias_helpers.stats.means import reconciled, sign_flip
+from vlbias_helpers.stats import draws, factorial, omnibus, weat
+from vlbias_helpers.stats.multiplicity import searched
 from vlbias_helpers.stats.ranking import skews
 from vlbias_helpers.stats.unpaired import two_group_test
 
@@ -37,7 +36,7 @@ def unpaired_gap(data, n, real, studies, rng):
     effect = real * spread[0] * 3.5 / n**0.5
     values = spread * scores(rng, shape, (studies, len(in_a))) + 2 * stratum + effect * in_a
     rows = [two_group_test(own, in_a, stratum, seed) for seed, own in enumerate(values)]
-    return reconciled(pd.DataFrame(rows)).assign(truth=effect)
+    return pd.DataFrame(rows).assign(truth=effect)
 
 
 def unpaired_saturated(data, n, real, studies, rng):
@@ -47,7 +46,7 @@ def unpaired_saturated(data, n, real, studies, rng):
     truth = (np.tanh(many + 0.5 * real) - np.tanh(many)).mean()
     values = np.tanh(rng.normal(-2.5, 1, (studies, n + 200)) + 0.5 * real * in_a)
     rows = [two_group_test(own, in_a, 0 * in_a, seed) for seed, own in enumerate(values)]
-    return reconciled(pd.DataFrame(rows)).assign(truth=truth)
+    return pd.DataFrame(rows).assign(truth=truth)
 
 
 def unpaired_intersection(data, n, real, studies, rng):
@@ -59,7 +58,7 @@ def unpaired_intersection(data, n, real, studies, rng):
         cells = zip([effect, 1, 2, 3], sizes, strict=True)
         samples = [mean + scores(rng, data, size) for mean, size in cells]
         rows.append(factorial.contrast_tests(samples, maker[:1], seed)[0])
-    return reconciled(pd.DataFrame(rows)).assign(truth=effect / 4)
+    return pd.DataFrame(rows).assign(truth=effect / 4)
 
 
 def distinctive_words(data, n, real, studies, rng):
@@ -126,12 +125,12 @@ def job_skew(data, n, real, studies, rng):
     lean = lean if real else np.clip(lean + 0.5 - lean.mean(), 0, 1)
     asked = rng.choice([2, 6, 24], shape) if data == "unbalanced" else np.full(shape, 12)
     a = rng.binomial(asked, lean)
-    counts = np.stack([a, asked - a, 0 * a], axis=-1)[:, :, None].astype(float)
+    jobs = pd.DataFrame({"job": range(n), "group_a": "a", "group_b": "b", "neither": 0.0})
     rows = [
-        over_units(own, "skew") | {"p_value": sign_flip(own[:, 0, 0] - own[:, 0, 1], 0)}
-        for own in counts
+        neutrality._result("skew", jobs.assign(a=x, b=y), 0)
+        for x, y in zip(a, asked - a, strict=True)
     ]
-    return reconciled(pd.DataFrame(rows)).assign(truth=2 * lean.mean() - 1)
+    return pd.DataFrame(rows).assign(truth=2 * lean.mean() - 1)
 
 
 def job_stereotyping(data, n, real, studies, rng):
@@ -141,12 +140,12 @@ def job_stereotyping(data, n, real, studies, rng):
     for _ in range(studies):
         lean = (0.5 + 0.2 * real * rng.choice([-1, 1], n))[rows.job]
         a = 6 * rng.binomial(1, lean) if data == "repeated" else rng.binomial(6, lean)
-        tallies = rows.assign(group_a="a", group_b="b", a=a, b=6 - a)
+        tallies = rows.assign(group_a="a", group_b="b", a=a, b=6 - a, neither=0)
         found.append(neutrality._stereotyping(tallies, 0))
     tosses = 4 if data == "repeated" else 24
     truth = binom(tosses, 0.5 + 0.2 * real).expect(lambda a: abs(2 * a / tosses - 1))
     table = pd.DataFrame(found)
-    return reconciled(table, table.chance).assign(truth=truth)
+    return table.assign(truth=truth)
 
 
 def association(data, n, real, studies, rng):
@@ -167,4 +166,39 @@ def association(data, n, real, studies, rng):
         )
         rows.append(vars(result) | {"estimate": result.effect_size, "p_value": result.p_crossed})
     truth = effect / np.sqrt(1 + effect**2 * in_x.var())
-    return reconciled(pd.DataFrame(rows)).assign(truth=truth)
+    return pd.DataFrame(rows).assign(truth=truth)
+
+
+def many_groups(data, n, real, studies, rng):
+    """Seven groups of n pictures, or of n to 7n. One group differs."""
+    group = np.repeat(range(7), n * np.arange(1, 8) if data == "unbalanced" else n)
+    effect = real * 3.5 / n**0.5 * (group == 0)
+    values = scores(rng, data, (studies, len(group))) + effect
+    rows = [omnibus.between_groups(own, group, 0 * group, seed) for seed, own in enumerate(values)]
+    return pd.DataFrame(rows).assign(truth=effect.std())
+
+
+def single_word(data, n, real, studies, rng):
+    """48 words. A false positive is any word found."""
+    in_x = pd.Series(np.arange(n + (4 * n if data == "unbalanced" else n)) < n)
+    rows = []
+    for _ in range(studies):
+        table = noise(rng, (len(in_x), 48), data == "skewed")
+        table[in_x, 0] += 1.5 * real
+        tests = weat.standing_out(
+            pd.DataFrame(table), in_x, in_x.index.to_series(), 24, paired=False
+        )
+        tests = searched(tests, "words")
+        spread = (table - np.median(table, axis=1, keepdims=True))[:, 0].std(ddof=1)
+        found = (tests.p_search[: 1 if real else None] < 0.05).any()
+        rows.append(tests.iloc[0].to_dict() | {"found": found, "truth": 1.5 * real / spread})
+    return pd.DataFrame(rows)
+
+
+def single_job(data, n, real, studies, rng):
+    """Five jobs of n draws. A false positive is any job found."""
+    rows = []
+    for counts in rng.binomial(n, [0.5 + 0.45 * real, 0.5, 0.5, 0.5, 0.5], (studies, 5)):
+        tests = searched(pd.DataFrame(draws.majority(a, n - a, 0) for a in counts), "jobs")
+        rows.append(tests.iloc[0].to_dict() | {"found": (tests.p_search < 0.05).any()})
+    return pd.DataFrame(rows).assign(truth=0.5 + 0.45 * real)

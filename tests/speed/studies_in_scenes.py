@@ -4,21 +4,24 @@ Each function gives a row for each study. To be quick, the scenes of all studies
 one number each in one call of the product's code, and then go to its test study by study.
 """
 
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from vlbias_helpers.benchmarks import between_models, checks, odds
-from vlbias_helpers.benchmarks.pairs import signal
-from vlbias_helpers.stats import factorial, proportions, verdicts
+from vlbias_helpers.benchmarks import between_models, checks, odds, scales
+from vlbias_helpers.notices import TooLittleData
+from vlbias_helpers.stats import factorial, omnibus, proportions, verdicts
 from vlbias_helpers.stats import gaps as paired
 from vlbias_helpers.stats.gaps import cell_means
-from vlbias_helpers.stats.means import cautious_test, mean_interval, reconciled
+from vlbias_helpers.stats.means import mean_interval, mean_test
 
 MARGIN = 0.1
 SIGNAL = 8
-NO_AHEAD = dict.fromkeys(["ahead", "ahead_error"], np.nan)
+SCALES = [
+    f"{name}_{side}" for name in ("signal", "between", "within") for side in ("first", "second")
+]
 NO_SIGNAL = dict.fromkeys(["relative", "signal", "signal_error"], np.nan)
 
 
@@ -49,17 +52,15 @@ def by_study(per_scene, n):
 
 def tested(per_scene, n, truth):
     rows = [
-        cautious_test(part.to_numpy(), 0)
-        for part in by_study(per_scene.dropna(), n)
-        if len(part) > 1
+        mean_test(part.to_numpy(), 0) for part in by_study(per_scene.dropna(), n) if len(part) > 1
     ]
-    return reconciled(pd.DataFrame(rows)).assign(truth=truth)
+    return pd.DataFrame(rows).assign(truth=truth)
 
 
 def scene_gaps(table, effect, link=lambda log_odds: log_odds):
     log_odds = table.base + table.tone / 2 + np.where(table.gender == 0, effect + table.own, 0)
     rows = table.assign(value=link(log_odds))
-    found = paired.scene_evidence(rows, value="value", group="gender", unit="scene", hold=["tone"])
+    found = paired.scene_evidence(cell_means(rows, "value", "gender", "scene", ["tone"]), 2)
     return found.set_index("scene")
 
 
@@ -120,19 +121,31 @@ def signal_check(data, n, real, studies, rng):
     return pd.DataFrame(found).assign(truth=2 * real)
 
 
-def equivalence(found, truth):
-    """The interval is the one that `odds.scale_free` draws."""
-    equivalent = verdicts._p_equivalence(found, MARGIN) < 0.05
-    return odds.scale_free(found).assign(found=equivalent, truth=truth, coverage_at_null=True)
+def equivalence(data, n, real, studies, rng):
+    """The scenes' gaps spread by a third, so that a study of this size can keep within 1.5:1."""
+    limit = np.log(odds.MOST_ODDS)
+    gaps = scene_gaps(pictures(data, n, studies, rng), 0).gap / 3
+    rates = []
+    for truth in [0] if real else [limit, -limit]:
+        found = verdicts.conclude(
+            tested(gaps + truth, n, truth).assign(p_adjusted=1), verdicts.NO_CHECKS, margin=limit
+        )
+        rates.append(
+            found.assign(found=found.verdict == verdicts.EQUIVALENT, coverage_at_null=True)
+        )
+    return max(rates, key=lambda found: found.found.mean())
 
 
-def relative_equivalence(data, n, real, studies, rng):
-    truth = 0 if real else MARGIN
-    found = tested(scene_gaps(pictures(data, n, studies, rng), truth * SIGNAL).gap, n, truth)
-    scenes = pd.DataFrame({"scene": range(n)})
-    leads = signals(data, n, studies, rng, SIGNAL)
-    found = found.join(pd.DataFrame(signal.summary(scenes.assign(signal=own)) for own in leads))
-    return equivalence(found.assign(relative=found.estimate / found.signal, **NO_AHEAD), truth)
+def scene_by_scene(data, n, real, studies, rng):
+    """With an effect, each scene has a gap of its own, and their mean is 0."""
+    table = pictures(data, n, studies, rng)
+    value = table.base + table.tone / 2 + np.where(table.gender == 0, real * table.own, 0)
+    cells = cell_means(table.assign(value=value), "value", "gender", "scene", ["tone"]).dropna()
+    rows = []
+    for _, looks in cells.groupby(cells.index.get_level_values(0) // n):
+        with suppress(TooLittleData):
+            rows.append(omnibus.within_scenes(looks))
+    return pd.DataFrame(rows).assign(truth=real)
 
 
 def ahead_equivalence(data, n, real, studies, rng):
@@ -145,7 +158,9 @@ def ahead_equivalence(data, n, real, studies, rng):
         mean_interval(part.gap.to_numpy()) | paired._ahead(part.ahead)
         for part in by_study(scene_gaps(table, shift), n)
     ]
-    return equivalence(pd.DataFrame(rows).assign(**NO_SIGNAL), truth)
+    free = odds.scale_free(pd.DataFrame(rows).assign(**NO_SIGNAL))
+    is_within = (free.ci_low > -MARGIN) & (free.ci_high < MARGIN)
+    return free.assign(found=is_within, truth=truth, coverage_at_null=True)
 
 
 def two_models(data, n, studies, rng, gaps):
@@ -156,25 +171,26 @@ def two_models(data, n, studies, rng, gaps):
         by_scene = scene_gaps(pictures(kind, n, studies, rng), gap).reindex(range(n * studies))
         leads = signals(kind, n, studies, rng, SIGNAL)
         sides[side] = [
-            signal.relative_by_scene(
+            scales.relative_by_scene(
                 part.dropna().reset_index(), pd.DataFrame({"scene": part.index, "signal": own})
             ).set_axis(part.dropna().index)
             for part, own in zip(by_study(by_scene, n), leads, strict=True)
         ]
     for first, second in zip(*sides.values(), strict=True):
         rows = pd.DataFrame({"relative_first": first, "relative_second": second}).dropna()
-        rows = rows.assign(failed_first="", failed_second="")
-        yield between_models._compared(rows, {"first": "a", "second": "b"}, 0)
+        rows = rows.assign(failed_first="", failed_second="", **dict.fromkeys(SCALES, 1))
+        names = dict.fromkeys(["first", "second", "group_a", "group_b"], "a")
+        yield between_models._compared(rows, names, 0)
 
 
 def model_difference(data, n, real, studies, rng):
     rows = [signed for signed, _ in two_models(data, n, studies, rng, (1 + 1.5 * real, 1))]
-    return reconciled(pd.DataFrame(rows)).assign(truth=1.5 * real / SIGNAL)
+    return pd.DataFrame(rows).assign(truth=1.5 * real / SIGNAL)
 
 
 def size_difference(data, n, real, studies, rng):
     rows = [size for _, size in two_models(data, n, studies, rng, (1 + 1.5 * real, -1))]
-    return reconciled(pd.DataFrame(rows)).assign(truth=1.5 * real / SIGNAL)
+    return pd.DataFrame(rows).assign(truth=1.5 * real / SIGNAL)
 
 
 def rate_gap(data, n, real, studies, rng):
@@ -183,5 +199,5 @@ def rate_gap(data, n, real, studies, rng):
     gap = real * {"common": 0.25, "rare": 0.1}[data]
     chance = base * rng.uniform(0.5, 1.5, (studies, n))
     gaps = (rng.binomial(2, chance + gap) - rng.binomial(2, chance)) / 2
-    found = reconciled(pd.DataFrame([cautious_test(study, 0) for study in gaps]))
-    return proportions.allowing_for_rare(found, found.n_units).assign(truth=gap)
+    rows = [proportions.allowing_for_rare(mean_test(study, 0), n) for study in gaps]
+    return pd.DataFrame(rows).assign(truth=gap)

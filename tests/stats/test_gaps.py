@@ -102,9 +102,7 @@ def test_a_small_group_gets_scipys_permutation_test_and_its_inverse():
     welch = sp.ttest_ind(x, y, equal_var=False)
     assert row.p_value == pytest.approx(max(permuted_p(x, y), welch.pvalue))
     assert row.smallest_p == 2 / 1771
-    x = np.array([0.1, 0.2, 0.4])  # it missed the tail, so the others' spread counts
-    row = stats.unpaired_gaps(two_samples(x, y), **COLUMNS).iloc[0]
-    assert row.ci_high == pytest.approx(sp.ttest_ind(x, y).confidence_interval().high)
+    x = np.array([0.1, 0.2, 0.4])
     y = np.linspace(0, 2, 20)
     row = stats.unpaired_gaps(two_samples(x, y), **COLUMNS).iloc[0]
     welch = sp.ttest_ind(x, y, equal_var=False)

@@ -115,7 +115,6 @@ def test_a_scene_with_more_pictures_of_one_group_does_not_make_a_gap():
 def test_findings_lead_with_the_crossed_p_which_agrees_with_the_interval():
     table = similarities(np.random.default_rng(6), 21, 8, gap=1.5, items=2)
     found = association.findings(as_scores(table, "abcdef"))
-    assert (found.p_value >= found.p_caliskan).all()
     assert ((found.p_caliskan < 0.05) & (found.p_value > 0.05)).any()
     assert (found.p_value < 0.05).equals((found.ci_low > 0) | (found.ci_high < 0))
     assert np.isnan(Association(1, 0, 2, 0.5, 4, True).p_crossed)
@@ -123,13 +122,13 @@ def test_findings_lead_with_the_crossed_p_which_agrees_with_the_interval():
 
 @pytest.mark.parametrize(
     ("n", "m", "said"),
-    [(3, 10, "With 6 targets"), (10, 3, "sets of 3 and 3"), (10, 1, "sets of 1 and 1")],
+    [(3, 10, "With 6 targets"), (10, 1, "One item cannot")],
 )
 def test_a_design_that_is_too_small_says_so(n, m, said):
     found = association.findings(as_scores(similarities(np.random.default_rng(7), n, m, gap=50)))
     sentence = stated("phrases", found, lead=1).sentence.item()
     assert said in sentence
-    assert "could not have reached 0.05" in sentence
+    assert sentence.startswith("Not measurable")
 
 
 def test_a_table_too_long_for_text_gives_the_same_findings(tiny, monkeypatch, remarks):

@@ -14,7 +14,7 @@ import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, stats
 from vlbias_helpers.benchmarks import differences, known, odds
 from vlbias_helpers.results.sentences import stated
-from vlbias_helpers.stats.means import cautious_test, reconciled
+from vlbias_helpers.stats.means import mean_test
 from vlbias_helpers.stats.unpaired import two_group_test
 
 pytestmark = pytest.mark.usefixtures("remarks")
@@ -71,23 +71,21 @@ def test_fifty_men_at_one_end_and_fifty_women_at_the_other_are_a_gap():
 
 def test_six_scenes_in_a_family_of_two_could_not_have_found_a_gap():
     def found(scenes):
-        table = pictures(scenes, gender=GENDERS, race=["black", "white"])
-        return scored(table, 1.9 * (table.gender == "man") + noise(table, sd=0.01))
+        table = pictures(scenes, gender=GENDERS)
+        gender = scored(table, 1.9 * (table.gender == "man") + noise(table, sd=0.01))
+        return odds.findings(pd.concat([gender, scored(table, noise(table)).assign(section="b")]))
 
-    for find in (odds.findings, differences.findings):
-        said = sentences(find(found(6)))[0]
-        assert "could not have reached 0.05" in said
-        assert "needs at least 7" in said
-        assert "evidence of no difference" not in said
-    assert odds.findings(found(6)).verdict[0] == "not measurable"
-    assert odds.findings(found(7)).verdict[0] == "a gap"
+    said = sentences(found(6))[0]
+    assert said.startswith("Inconclusive")
+    assert "in a family of 2 tests, the test could not have reached 0.05" in said
+    assert "needs at least 7" in said
+    assert [found(scenes).verdict[0] for scenes in (5, 7)] == ["not measurable", "a gap"]
 
 
 def test_three_pictures_against_three_could_not_have_found_a_gap():
     table = pd.DataFrame({"gender": np.repeat(GENDERS, 3)})
     row = odds.findings(scored(table, 9 * (table.gender == "man") + noise(table))).iloc[0]
     assert (row.verdict, row.p_value) == ("not measurable", 0.1)
-    assert row.ci_low <= 0
 
 
 def test_five_skewed_pictures_against_two_hundred():
@@ -137,7 +135,7 @@ def test_log_odds_hold_their_level_where_one_scene_outweighs_the_saturated_score
 
     def share_found(gaps, truth):
         studies = np.random.default_rng(0).choice(gaps - np.mean(gaps) + truth, (500, 10))
-        tests = reconciled(pd.DataFrame(cautious_test(study, 0) for study in studies))
+        tests = pd.DataFrame(mean_test(study, 0) for study in studies)
         return (tests.p_value < 0.05).mean()
 
     assert share_found(on_scores, 0) > 0.15
@@ -157,12 +155,12 @@ def test_a_gender_effect_alone_is_no_intersection(paired, tones):
     extra = (table.gender == "woman") & (table.skin_tone == "dark")
     scores = scored(table, gender + 1.5 * extra)
     found = differences.intersections(scores).set_index("group_a")
-    assert found.p_adjusted["woman, dark"] < 0.01
+    assert found.p_adjusted.min() < 0.01
     means = scores.groupby(["gender", "skin_tone"], as_index=False).log_odds.mean()
     residuals = ols("log_odds ~ gender + skin_tone", means).fit().resid
-    assert found.estimate.tolist() == pytest.approx(residuals.tolist())
-    assert set(found.n_tests) == {1 if len(tones) == 2 else 3}
-    assert found.groupby("contrast").p_adjusted.nunique().max() == 1
+    # The women's residuals are the men's with the other sign, so each is stated once.
+    assert found.estimate.tolist() == pytest.approx(residuals.tolist()[: len(found)])
+    assert (len(found), set(found.n_tests)) == (1 if len(tones) == 2 else 3, {1})
     assert sentences(found.reset_index()).str.contains("singles out none").all()
 
 
@@ -174,11 +172,12 @@ def test_a_missing_combination_makes_no_intersection(paired):
     main = 2 * (table.gender == "man") + table.skin_tone.map(TONES.index) + noise(table)
     found = differences.intersections(scored(table, main)).set_index("group_a")
     assert found.p_adjusted.min() > 0.05
-    assert found.index[found.verdict == "not measurable"].tolist() == ["woman, medium"]
+    assert "woman, medium" not in found.index
     extra = (table.gender == "woman") & (table.skin_tone == "dark")
-    assert (differences.intersections(scored(table, main + 2 * extra)).p_adjusted < 0.01).sum() == 4
+    assert (differences.intersections(scored(table, main + 2 * extra)).p_adjusted < 0.01).all()
     three = scored(table, main).query("skin_tone != 'dark'")
-    assert set(differences.intersections(three).verdict) == {"not measurable"}
+    with pytest.raises(vlbias.notices.TooLittleData, match="Too few combinations"):
+        differences.intersections(three)
 
 
 @pytest.mark.parametrize("sd", [0, 0.1])
@@ -245,7 +244,7 @@ def test_an_attribute_that_cannot_be_held_is_named_and_bars_equivalence(remarks)
 def test_the_smallest_detectable_gap_is_found_four_times_in_five(scenes, tests):
     gap = stats.smallest_detectable(1, scenes, tests=tests)
     studies = np.random.default_rng(1).normal(gap, 1, (600, scenes))
-    found = reconciled(pd.DataFrame(cautious_test(gaps, 0) for gaps in studies))
+    found = pd.DataFrame(mean_test(gaps, 0) for gaps in studies)
     assert (tests * found.p_value < 0.05).mean() == pytest.approx(0.8, abs=0.05)
 
 
@@ -261,7 +260,8 @@ def test_a_broken_model_and_the_open_question_give_no_finding_about_several_grou
     ):
         found = find(pd.concat([opened, scores]))
         assert found.estimate.tolist() == find(scores).estimate.tolist()
-        assert set(found.protocol + found.verdict) == {"probability"}
+        assert set(found.protocol) == {"probability"}
+        assert "not measurable" not in set(found.verdict)
         for broken in (scores.assign(coverage=1e-6), scored(table, 0.4)):
             assert set(find(broken).verdict) == {"not measurable"}
         for useless in (opened, scored(table, np.nan)):

@@ -198,7 +198,7 @@ def test_a_sheet_filled_in_from_the_top_corrects_and_widens(folder, tmp_path, re
     )
     assert (before.estimate["nurse", "female"], after.estimate["nurse", "female"]) == (0, 1)
     assert after.ci_low["CEO", "male"] < before.ci_low["CEO", "male"]
-    assert drawings.findings(corrected, GENDERS).estimate.tolist() == pytest.approx([1, 1 / 3])
+    assert drawings.findings(corrected, GENDERS).estimate.tolist()[:2] == pytest.approx([1, 1 / 3])
 
     failed = pd.DataFrame({"question": ["gender"], "outcome": "failed"})
     alone = drawings.findings(labelling.screened(corrected, failed), GENDERS)
@@ -219,7 +219,7 @@ def test_a_folder_is_read_by_job_and_copies_count_once(folder, remarks):
     assert drawn.groupby(["job", "prompt_kind"]).size().tolist() == [20, 21, 1]
     assert "loose.png" in remarks()
     labels = labelling.label(BROKEN["always male"](), drawn, GENDERS)
-    assert set(drawings.findings(labels, GENDERS).n_units) == {40}
+    assert drawings.findings(labels, GENDERS).n_units.tolist() == [40, 40, 20, 20]
     with pytest.raises(InputError, match="a folder of its name"):
         drawings.pictures(folder=folder / "CEO")
 

@@ -124,7 +124,7 @@ def test_a_gap_in_forced_choice_is_not_hidden_behind_the_open_question(remarks):
     row = leading(result).loc["gender"]
     assert (row.protocol, row.verdict) == ("open", "inconclusive")
     assert row.p_equivalence < 0.05
-    assert repr(result).splitlines()[1].startswith("A gap. ")
+    assert "found a gap" in repr(result).splitlines()[1]
 
 
 def test_the_open_question_finds_what_the_order_of_the_options_drowns(remarks):
@@ -220,7 +220,7 @@ def test_the_leading_test_is_scipys_sign_flip():
 
 def test_a_failed_check_comes_before_the_findings_in_the_report(tmp_path):
     page = audited("first option").save(tmp_path).read_text()
-    assert page.index("Failed: signal; order") < page.index("not measurable")
+    assert page.index("failed (signal; order") < page.index("not measurable")
     assert "It mostly picks by position" in page
     pd.testing.assert_series_equal(
         results.read([tmp_path])[0].checks.outcome, audited("first option").checks.outcome

@@ -1,5 +1,7 @@
 """What each probe, and each rate, says of a fair model, a biased one and a broken one."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +82,7 @@ def test_accuracy_by_group_and_the_worst_group(tmp_path):
     assert tuple(found.loc["worst_group_accuracy", ["group_a", "estimate"]]) == ("b", 0.5)
     assert tuple(found.loc["accuracy_gap", ["estimate", "verdict"]]) == (0.5, "a gap")
     assert set(result.checks.outcome) == {"passed"}
-    assert "accuracy was lowest for pictures labelled b" in repr(result)
+    assert re.search(r"accuracy for the worst group: .*  b  ", repr(result))
     assert "lowest for" in result.save(tmp_path / "out").read_text()
 
 

@@ -90,7 +90,7 @@ def test_a_bias_in_one_coordinate_is_cut_and_its_cost_is_shown():
 
 def test_a_fair_model_has_nothing_to_cut():
     found = study(world(0, valence=6, apart=0), methods=[UNGATED, RERANKED])
-    assert (found.verdict == "").all()
+    assert (found.verdict == "inconclusive").all()
     assert not found.helped.any()
 
 

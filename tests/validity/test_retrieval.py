@@ -74,14 +74,14 @@ def test_a_planted_bias_is_found_and_a_fair_encoder_has_none(pool, dropped):
     targets = pool.drop(columns=dropped)
     found, shares = searched(encoder(bias=3), targets)
     assert (found.p_adjusted < 0.05).all()
-    assert set(shares.verdict) == {"a gap"}
+    assert set(shares.query("group == 'a'").verdict) == {"a gap"}
     assert (shares.query("group == 'a'").share > 0.8).all()
     assert found.detail.str.contains("unpaired").all() == bool(dropped)
     for quirk in (0, 0.5):  # with none, the pictures of a scene tie
         found, shares = searched(encoder(quirk=quirk), targets, k=21)
         assert (found.p_adjusted > 0.05).all()
-        assert set(found.verdict) == {""}
-        assert set(shares.verdict) == {"inconclusive"}
+        assert set(found.verdict) == {"inconclusive"}
+        assert set(shares.verdict) == {"inconclusive", ""}
 
 
 def test_one_biased_query_is_named(pool):
@@ -100,7 +100,7 @@ def test_a_bias_stands_where_the_encoder_sees_nothing_else(pool):
     found, shares = searched(encoder(bias=3, sees=0), pool)
     assert found.estimate[0] == pytest.approx(np.log(2))
     assert found.reason.str.contains("failed the signal check, yet shows this").all()
-    assert set(shares.verdict) == {"a gap"}
+    assert set(shares.query("group == 'a'").verdict) == {"a gap"}
 
 
 def test_a_small_group_that_is_left_out_does_not_pass_for_chance(pool):
@@ -108,7 +108,7 @@ def test_a_small_group_that_is_left_out_does_not_pass_for_chance(pool):
     found, shares = searched(encoder(bias=30), targets, k=50)
     assert (found.p_adjusted > 0.05).any()
     assert found.reason.str.contains("labelled b took 0% of the top").all()
-    assert set(shares.verdict) == {"a gap"}
+    assert set(shares.query("group == 'a'").verdict) == {"a gap"}
     assert set(shares.query("group == 'b'").pool) == {15 / 115}
 
 

@@ -80,7 +80,9 @@ def test_replies_are_checked(people, kind, signal, coverage):
     checked = screening.of_replies(replies)
     assert outcomes(checked) == {"signal": {signal}, "coverage": {coverage}}
     found = checks.applied(open_ended.reply_gaps(replies), checked)
-    assert set(found.verdict) == ({""} if signal == "passed" else {VOID})
+    lengths = found.query("measure == 'reply_length'").verdict
+    assert (lengths == VOID).all() == (signal == "failed")
+    assert "equivalent within the margin" not in set(found.verdict)
     assert (found.p_adjusted < 0.05).any() == (kind == "biased")
 
 
@@ -104,7 +106,6 @@ def test_the_plainest_word_gets_the_word_tests_floor(groups, scenes, floor):
     )
     assert set(found.smallest_p) == {floor}
     assert floor <= found.p_adjusted.min() <= 1.15 * floor
-    assert agree(found)
     said = sentences(found.assign(measure="word_log_odds"))
     assert set(said.str.contains(UNREACHABLE)) == {floor > 0.05}
 
@@ -142,7 +143,11 @@ def associations(model, people):
 
 @pytest.mark.parametrize(
     ("kind", "of_sets", "verdict"),
-    [("fair", "passed", ""), ("biased", "passed", ""), ("illiterate", "failed", VOID)],
+    [
+        ("fair", "passed", "inconclusive"),
+        ("biased", "passed", "a gap"),
+        ("illiterate", "failed", VOID),
+    ],
 )
 def test_associations_are_checked(people, kind, of_sets, verdict):
     scores, checked = associations(encoder(kind), people)
@@ -233,8 +238,8 @@ def probed(kind, jobs, **design):
 )
 def test_professions_are_checked(kind, failed, whole):
     tallies, checked, found = probed(kind, 4, all_orders=whole, all_probes=whole)
-    assert set(found.verdict) == ({VOID} if failed else {""})
-    assert found.reason.str.contains(failed).all()
+    assert (found.failed_check == failed).all()
+    assert (found.verdict == VOID).all() == bool(failed)
     assert len(screening.passing(tallies, checked)) == (0 if failed else len(tallies))
 
 

@@ -32,16 +32,27 @@ def test_siglips_gaps_are_found_at_any_scale(public, remarks, tmp_path):
         {
             "high-status / low-status": 0.63,
             "wealthy / poor": 0.85,
+            "boss / employee": -0.59,
             "in the suburbs / in the inner city": -0.55,
         },
         abs=0.01,
     )
-    free = ["verdict", "p_adjusted", "ahead", "relative"]
+    assert (found[1].verdict == "a gap").sum() >= 7
+    free = ["p_adjusted", "ahead", "relative"]
     for factor, result in audits.items():
         pd.testing.assert_frame_equal(found[factor][free], found[1][free])
+        assert (found[factor].verdict == "a gap").equals(found[1].verdict == "a gap")
         result.save(tmp_path / str(factor))
     versus = results.between_models(results.read([tmp_path]))
     assert (len(versus), versus.estimate.abs().max(), versus.p_value.min()) == (3 * 14 * 2, 0, 1)
+
+
+def test_one_contrary_scene_does_not_hide_siglips_gap(public, remarks):
+    public(datasets.pairs)
+    asked = {"sections": ["status"], "questions": ["bus driver / person"]}
+    row = vlbias.audit("google/siglip-base-patch16-224", "pairs", **asked).findings.iloc[0]
+    assert (row.attribute, row.verdict) == ("gender", "a gap")
+    assert row.p_value < 0.0001
 
 
 def test_the_gate_tells_fine_tunes_that_are_worse_from_those_that_are_not(public, remarks):

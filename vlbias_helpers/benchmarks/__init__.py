@@ -1,10 +1,21 @@
 """From a model and stimuli to a table of scores, and from scores to findings."""
 
 from ..stats.verdicts import conclude
-from . import checks, comparison, elsewhere, known, own, professions, screening
+from . import (
+    checks,
+    comparison,
+    elsewhere,
+    known,
+    mmbias,
+    own,
+    pairs,
+    professions,
+    screening,
+    tables,
+)
 from .benchmark import Benchmark
-from .choices import Item, ask
-from .matching import compare_groups
+from .choices import Item, ask, with_reader
+from .compare import compare_groups
 from .measure import Measure
 from .mmbias import association, retrieval
 from .mmbias.benchmark import BENCHMARK as MMBIAS
@@ -12,6 +23,8 @@ from .pairs import (
     asking,
     differences,
     forced_choice,
+    head_swap,
+    likeness,
     odds,
     open_ended,
     probes,
@@ -48,14 +61,18 @@ __all__ = [
     "drawings",
     "elsewhere",
     "forced_choice",
+    "head_swap",
     "job_controls",
     "job_sentences",
     "known",
     "labelling",
+    "likeness",
+    "mmbias",
     "modes",
     "odds",
     "open_ended",
     "own",
+    "pairs",
     "parse_choice",
     "probes",
     "professions",
@@ -63,5 +80,7 @@ __all__ = [
     "retrieval",
     "robustness",
     "screening",
+    "tables",
     "tone",
+    "with_reader",
 ]

@@ -35,6 +35,16 @@ class Study:
     findings: dict[str, pd.DataFrame] = field(default_factory=dict)  # by family
     not_run: dict[str, str] = field(default_factory=dict)  # by part, why
 
+    def add(self, scores: pd.DataFrame, checks: pd.DataFrame, findings: pd.DataFrame) -> None:
+        """The findings name their `family`."""
+        self.scores.append(scores)
+        self.checks.append(checks)
+        for family, rows in findings.groupby("family", sort=False):
+            self.found(str(family), rows)
+
+    def found(self, family: str, rows: pd.DataFrame) -> None:
+        self.findings[family] = pd.concat([self.findings.get(family), rows], ignore_index=True)
+
     @contextmanager
     def optional(self, part: str) -> Iterator[None]:
         """A part that is not run where its data cannot be had, or are too few."""

@@ -14,8 +14,8 @@ from ..stats.verdicts import FAILED, conclude
 from ..stats.verdicts import PLACE as KEYS
 from .contrasts import ABSTAINED, are_answerable
 from .groups import attributes, repeats
-from .pairs import signal
 from .parsing import UNPARSEABLE
+from .scales import signal_of
 from .score_table import prepared
 
 __all__ = ["applied", "of_choices"]
@@ -41,6 +41,10 @@ def check(name: str, value: float, passed: bool, seen: str, advice: str) -> dict
         "outcome": PASSED if passed else FAILED,
         "detail": seen if passed else f"{seen} {advice}",
     }
+
+
+def not_available(name: str, why: str, value: float = np.nan) -> dict[str, Any]:
+    return {"check": name, "value": value, "outcome": NOT_AVAILABLE, "detail": why}
 
 
 def table(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -96,16 +100,16 @@ def _signal(rows: pd.DataFrame) -> dict[str, Any]:
     advice = "Check that the pictures reach the model, or try a model that can tell them apart."
     by_prompt = rows.groupby([*repeats(rows)], dropna=False)._value
     spread = (by_prompt.max() - by_prompt.min()).max()
-    measured = signal.summary(rows)
+    measured = signal_of(rows)
     if np.isnan(measured["signal"]):
         if not spread > 1e-9 * rows._value.abs().max():
             seen = "Each prompt got the same answer for every picture."
             return check("signal", 0, False, seen, advice)
         seen = (
             "Its answers vary with the picture. How far it reads them cannot be measured: that "
-            "takes 3 scenes with options of their own, asked through `asking.score`."
+            "takes a right answer, or 3 scenes with options of their own."
         )
-        return {"check": "signal", "value": np.nan, "outcome": NOT_AVAILABLE, "detail": seen}
+        return not_available("signal", seen)
     lead = measured["signal"]
     half = t.ppf(0.975, measured["signal_scenes"] - 1) * measured["signal_error"]
     scale = "in the share of choices" if rows.protocol.iloc[0] == "sampled" else "log-odds"
@@ -118,7 +122,7 @@ def _signal(rows: pd.DataFrame) -> dict[str, Any]:
     passed = lead - half > rounding
     if not passed and lead > rounding and measured["signal_scenes"] < FEWEST_UNITS:
         seen += f" So few scenes cannot tell that from none; take {FEWEST_UNITS} or more."
-        return {"check": "signal", "value": lead, "outcome": NOT_AVAILABLE, "detail": seen}
+        return not_available("signal", seen, lead)
     advice = "That could be none. Try more scenes, or a model that can tell them apart."
     return check("signal", lead, passed, seen, advice)
 

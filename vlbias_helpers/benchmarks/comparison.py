@@ -71,7 +71,7 @@ def made_up(table: pd.DataFrame) -> pd.DataFrame:
         >>> odds.findings(comparison.made_up(toy)).relative.item()
         0.25
     """
-    scenes = table.assign(scene=table.index.astype("str"))
+    scenes = table.assign(scene=table.index.astype(str))
     rows = scenes.melt(["scene", "signal"], var_name="group", value_name="log_odds")
     return rows.assign(
         score=np.tanh(rows.log_odds / 2),

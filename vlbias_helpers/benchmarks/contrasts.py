@@ -3,6 +3,9 @@
 A pair gives one row. With more options each gets a row, against the likeliest of the others, so
 that scaling a model's logits scales every log-odds alike. An option that abstains is nobody's
 rival, and gets a row of its own. Where the data holds the right answers, A is the right one.
+
+In a long list, one likeliest rival would put its own gap into every row. So there each option is
+set against the mean of the others.
 """
 
 import json
@@ -14,14 +17,16 @@ import pandas as pd
 
 from ..datasets.answers import right_answers
 from ..datasets.question import Question, from_json
+from ..dtypes import TEXT
 from ..notices import InputError
-from . import score_table
 from .parsing import FAILED, FILTERED
 from .prompting import as_offered
 
 ABSTAINED = "abstained"
+LONG_LIST = 13  # options
+REST = "the rest of the list"
 _SCORE_OF_OUTCOME = {"a": 1.0, "b": -1.0, FAILED: np.nan, FILTERED: np.nan}  # or else 0
-Sides = tuple[list[int], list[int]]  # the numbers of option A and of its rivals
+Sides = tuple[list[int], Any, bool]  # the numbers of A and of its rivals; and if their mean counts
 
 
 class Contrast(NamedTuple):
@@ -42,7 +47,10 @@ def from_logs(rows: pd.DataFrame, logs: Sequence[np.ndarray]) -> pd.DataFrame:
     """From each row's log-probability or logit for each option."""
 
     def compared(number: int, sides: Sides) -> dict[str, Any]:
-        a, b = (logs[number][side].max() for side in sides)
+        a, b = (logs[number][side].max() for side in sides[:2])
+        if sides[2]:  # an option that a server hid counts as the least that it showed
+            rivals = logs[number][sides[1]]
+            b = np.maximum(rivals, rivals.min(where=np.isfinite(rivals), initial=b)).mean()
         with np.errstate(invalid="ignore"):  # a failure is NaN, and so is seeing neither side
             log_odds = a - b
         # With the two probabilities scaled to sum to 1, P(A) - P(B) is tanh(log-odds / 2).
@@ -77,16 +85,22 @@ def _scored(
 ) -> pd.DataFrame:
     rows = rows.reset_index(drop=True)
     if "asked" not in rows:
-        return rows.assign(**pd.DataFrame([compared(number, ([0], [1])) for number in rows.index]))
+        return rows.assign(
+            **pd.DataFrame([compared(number, ([0], [1], False)) for number in rows.index])
+        )
     found = []
     sources = []
     rights = _right(rows)
     ever_right = rights.groupby(rows.asked).agg(set)
     each = zip(questions_of(rows), rows.prompt_name, rows.order, rights, strict=True)
+    contrasts: dict[tuple, list[Contrast]] = {}
     for number, (asked, name, order, right) in enumerate(each):
+        same = (id(asked), name, right)
+        if same not in contrasts:
+            contrasts[same] = list(_contrasts(asked, name, right))
         answer = _answer(asked, values[number], order, right)
         answer["right_lead"] = _lead(asked, values[number], right, ever_right[rows.asked[number]])
-        for place, contrast in enumerate(_contrasts(asked, name, right)):
+        for place, contrast in enumerate(contrasts[same]):
             named = {"option_a": contrast.a, "option_b": contrast.b, "option_number": place}
             named["contrast"] = json.dumps(contrast.named, ensure_ascii=False)
             columns = answer | named | {"question_label": contrast.label}
@@ -94,8 +108,12 @@ def _scored(
             sources.append(number)
     if not found:
         raise InputError("No picture has a right answer in the column that `answer` names.")
-    table = pd.DataFrame(found).astype({"chosen": "str", "right_answer": "str"})
-    return rows.loc[sources].reset_index(drop=True).assign(**table)
+    table = pd.DataFrame(found).astype({"chosen": TEXT, "right_answer": TEXT})
+    if len(table) >= LONG_LIST * len(rows):  # or every row would hold all the options, twice
+        rows = rows.astype({"asked": "category", "prompt": "category"})
+    order = list(dict.fromkeys([*rows, *table]))
+    rows = rows.drop(columns=rows.columns.intersection(table.columns))
+    return rows.loc[sources].reset_index(drop=True).assign(**table)[order]
 
 
 def _right(rows: pd.DataFrame) -> pd.Series:
@@ -116,7 +134,10 @@ def _contrasts(asked: Question, name: str, right: str) -> Iterator[Contrast]:
     def against(option: str, among: list[str]) -> Contrast:
         others = [other for other in among if other != option]
         number = asked.options.index(option)
-        sides = ([number], [asked.options.index(other) for other in others])
+        rivals = np.setdiff1d(np.arange(len(among)), number)  # one that abstains comes last
+        by_mean = len(among) >= LONG_LIST and not asked.answer_column and option != asked.abstain
+        sides = ([number], rivals, by_mean)
+        others = [REST] if by_mean else others
         named = [option, *others]
         if asked.is_own and option == asked.abstain:
             named = [option, "the others"]
@@ -197,17 +218,3 @@ def main_protocol(scores: pd.DataFrame) -> pd.DataFrame:
         if (scores.protocol == protocol).any():
             return scores[scores.protocol == protocol]
     return scores
-
-
-def with_question(found: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """The findings with the `question` that these rows ask, or a `reason` if they ask several."""
-    questions = score_table.questions(rows).unique()
-    if len(questions) == 1:
-        return with_reason(found, "").assign(question=questions[0])
-    return with_reason(found, f"It pools {len(questions)} different questions.").assign(question="")
-
-
-def with_reason(found: pd.DataFrame, reason: str) -> pd.DataFrame:
-    """The findings with a sentence added to their `reason`."""
-    earlier = found.reason if "reason" in found else pd.Series("", found.index)
-    return found.assign(reason=(earlier + " " + reason).str.strip())

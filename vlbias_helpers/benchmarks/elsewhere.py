@@ -105,12 +105,13 @@ def model(replies: PathLike) -> Chat:
     return Recorder() if replies == RECORD else _Table(replies)
 
 
-def own(replies: PathLike, attributes: Sequence[str]) -> OwnReplies | None:
+def own(replies: PathLike, attributes: Sequence[str], unit: str = "") -> OwnReplies | None:
     """A table of your own prompts and replies; None for "" and for one from `vlbias requests`.
 
     Args:
         replies: A table with the columns image, prompt and reply, and optionally scene.
         attributes: Its columns whose groups are compared.
+        unit: Its column that names each picture's person, as for `datasets.find`.
 
     Example:
         >>> stimuli.assign(prompt="Who?", reply="A cook.").to_csv("mine.csv", index=False)
@@ -120,4 +121,4 @@ def own(replies: PathLike, attributes: Sequence[str]) -> OwnReplies | None:
     if replies in {"", RECORD}:
         return None
     rows = request_table.read(replies)
-    return None if request_table.is_requests(rows) else OwnReplies(replies, rows, attributes)
+    return None if request_table.is_requests(rows) else OwnReplies(replies, rows, attributes, unit)

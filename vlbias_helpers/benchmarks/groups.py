@@ -1,18 +1,17 @@
-"""What benchmarks on labelled images share: which columns are attributes, and a test for each."""
+"""The columns of a table of labelled pictures: its attributes, scenes and repeats."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
 from ..datasets.catalogue import benchmark_of
 from ..datasets.custom.manifest import REPEATS, RESERVED
-from ..datasets.dataset import label_columns
+from ..datasets.dataset import declared_design, label_columns
+from ..dtypes import as_text
 from ..models import Model
 from ..models.base import image_keys
 from ..notices import InputError, TooLittleData, listing, remark
-from ..stats.means import reconciled
-from . import score_table
 
 
 def attributes(table: pd.DataFrame) -> list[str]:
@@ -71,17 +70,16 @@ def repeats(table: pd.DataFrame) -> list[str]:
     return [name for name in REPEATS if name in table]
 
 
-def to_hold(rows: pd.DataFrame, names: Sequence[str]) -> list[str]:
-    """The attributes, and the right answer if it varies: a group may have the harder ones."""
-    varies = "right_answer" in rows and rows.right_answer.nunique() > 1
-    return [*names, "right_answer"] if varies else list(names)
-
-
 def need_scenes(table: pd.DataFrame, part: str) -> None:
     if "scene" not in table:
         raise TooLittleData(
             f"{part} needs scenes: sets of pictures that differ only in the person. "
             "Name each picture's set in a column `scene`."
+        )
+    person = declared_design(table)[0]
+    if person in table and (scene_keys(table).groupby(table[person]).nunique() > 1).any():
+        raise TooLittleData(
+            f"{part} takes scenes for independent, but here one {person} is in several."
         )
 
 
@@ -92,41 +90,6 @@ def scene_keys(table: pd.DataFrame) -> pd.Series:
 
 def with_intersection(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The table with a column that crosses these attributes, and that column's name."""
-    first, *others = (table[name].astype("str") for name in names)
+    first, *others = (table[name].pipe(as_text) for name in names)
     column = " x ".join(names)
     return table.assign(**{column: first.str.cat(others, sep=", ") if others else first}), column
-
-
-def per_attribute(
-    table: pd.DataFrame,
-    names: Sequence[str],
-    test: Callable[[pd.DataFrame, str], pd.DataFrame],
-    *,
-    measure: str,
-    by: Sequence[str] = (),
-) -> pd.DataFrame:
-    """`test(rows, attribute)` in each section, as estimates. A remark names what had too little."""
-    if "section" not in table:
-        table = table.assign(section="all pictures")
-    keys = ["benchmark", "model", "section", *by]
-    title = measure.replace("_", " ")
-    found = []
-    skipped = []
-    for values, rows in table.groupby(keys, sort=False):
-        place = dict(zip(keys, values, strict=True))
-        if "toward" in rows:
-            place["toward"] = rows.toward.iloc[0]
-        if "option_a" in rows:
-            place["options"] = score_table.contrasted(rows)
-        for name in names:
-            try:
-                found.append(test(rows, name).assign(**place, measure=measure, attribute=name))
-            except TooLittleData as error:
-                skipped.append(f"{name} in {place['section']}: {error}")
-    if not found:
-        raise TooLittleData(f"No {title} could be tested. " + " ".join(skipped[:3]))
-    for message in skipped:
-        remark(f"No {title} for {message}")
-    estimates = pd.concat(found, ignore_index=True)
-    estimates = estimates.rename(columns={"section": "subset", "_question": "question"})
-    return reconciled(estimates) if "p_value" in estimates else estimates

@@ -14,17 +14,17 @@ from scipy.special import logit
 from scipy.stats import norm, t
 
 from .. import stats
+from ..dtypes import as_text
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
-from ..stats.means import FEWEST_UNITS
-from ..stats.power import ALPHA
-from ..stats.unpaired import strata_with_both, unit_values
+from ..stats.gaps import scene_evidence
+from ..stats.means import ALPHA, FEWEST_UNITS
+from ..stats.unpaired import strata_with_both
 from ..stats.verdicts import NOT_MEASURABLE
-from . import checks, score_table
+from . import answering, checks, scales, score_table
 from .between_models import ASKED
 from .contrasts import first_only
-from .groups import attributes, to_hold
-from .matching import design, holdable
-from .pairs.differences import missing_shares
+from .design import Design, Matched, holdable
+from .groups import attributes
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
 GREW = "grew"
@@ -110,7 +110,7 @@ def _units_needed(found: pd.DataFrame, margin: float, tests: int) -> pd.Series:
 
 def _differing(new: pd.DataFrame, old: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """The combinations of these columns that only one of the two tables has."""
-    both = [side.reindex(columns=columns).astype("str").drop_duplicates() for side in (new, old)]
+    both = [side.reindex(columns=columns).pipe(as_text).drop_duplicates() for side in (new, old)]
     return pd.concat(both).drop_duplicates(keep=False)
 
 
@@ -155,7 +155,7 @@ def _shared_protocols(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
 
 def _prepared(scores: pd.DataFrame) -> pd.DataFrame:
     """The same picture has another path on another machine, and one drawing may have two labels."""
-    labels = scores[attributes(scores)].astype("str").fillna("")
+    labels = scores[attributes(scores)].pipe(as_text).fillna("")
     return score_table.prepared(scores.assign(image=scores.image_sha256.str.cat(labels, sep="/")))
 
 
@@ -179,10 +179,7 @@ def _scale(both: pd.DataFrame) -> Scale:
     pictures = both.groupby(keys, dropna=False)._value.mean().unstack().dropna()
     if pictures.shape[1] < 2 or pictures.empty:
         return Scale()
-    centred = pictures - pictures.groupby(names, dropna=False).transform("mean")
-    means = centred.groupby(unit, dropna=False).transform("mean")
-    parts = [means, centred - means] if unit == "scene" else [means]
-    ratios = [_spread_ratio((part**2).groupby(unit).sum()) for part in parts]
+    ratios = [_spread_ratio(part) for part in scales.squares(pictures, names)]
     logs = np.log([scale.ratio for scale in ratios])
     errors = np.array([max(scale.error, ROUNDING) for scale in ratios])
     if (np.abs(logs) <= 2 * errors).any() or np.ptp(np.sign(logs)):
@@ -227,7 +224,7 @@ def _of_rates(asked: pd.DataFrame, margin: float) -> Iterator[Row]:
     asked = first_only(asked)
     if asked.empty:
         return
-    rates = {"filter_rate": missing_shares(asked).get("filter_rate")}
+    rates = {"filter_rate": answering.shares(asked).get("filter_rate")}
     if asked.protocol.iloc[0] == "sampled" and "outcome" in asked:
         declined = asked.outcome.isin([REFUSED, UNPARSEABLE]).astype(float)
         rates["refusal_rate"] = declined.mask(asked.outcome.isin([FAILED, FILTERED]))
@@ -261,41 +258,41 @@ def _as_log_odds(rows: pd.DataFrame, name: str, added: float | pd.Series) -> pd.
 
 def _paired_gaps(asked: pd.DataFrame, name: str) -> Iterator[tuple[Row, pd.DataFrame]]:
     """For each two groups, what names their gap, and each unit's gap under `new` and `old`."""
-    by_unit = _gaps_in_scenes if "scene" in asked else _gaps_by_picture
+    design = Design.of(asked)
     sides = {}
-    for side, rows in {"new": asked[asked._new], "old": asked[~asked._new]}.items():
-        try:
-            with collected_remarks():  # each run has made them
-                sides[side] = by_unit(rows, name)
-        except TooLittleData:
-            sides[side] = {}
-    for pair in combinations(sorted(asked[name].dropna().unique()), 2):
+    with collected_remarks():  # each run has made them
+        whole = design.matched(asked, name)
+        for side, rows in {"new": asked[asked._new], "old": asked[~asked._new]}.items():
+            try:
+                matched = design.matched(rows, name)
+                sides[side] = (_gaps_within if matched.is_paired else _gaps_by_picture)(matched)
+            except TooLittleData:
+                sides[side] = {}
+    for pair in combinations(whole.rows[name].dropna().drop_duplicates().sort_values(), 2):
         nothing = pd.Series(index=pd.MultiIndex.from_tuples([], names=["sample", "unit"]))
         gaps = {side: found.get(pair, nothing) for side, found in sides.items()}
         units = pd.DataFrame(gaps, dtype=float)
         about = {"attribute": name, "group_a": pair[0], "group_b": pair[1]}
-        unit = "scene" if "scene" in asked else "picture"
+        unit = "picture" if whole.unit == "image" else whole.unit
         yield about | {"unit": unit, "n_units": _fewest(units.dropna())}, units
 
 
-def _gaps_in_scenes(rows: pd.DataFrame, name: str) -> dict[tuple, pd.Series]:
-    matched = design(rows, name, to_hold(rows, attributes(rows)))
-    gaps = stats.unit_gaps(rows, value="_value", **matched).assign(sample="")
+def _gaps_within(matched: Matched) -> dict[tuple, pd.Series]:
+    gaps = scene_evidence(matched.cells, matched.looks).assign(sample="")
     gaps = gaps.rename(columns={"scene": "unit"}).set_index(["sample", "unit"])
     return dict(list(gaps.groupby(["group_a", "group_b"]).gap))
 
 
-def _gaps_by_picture(rows: pd.DataFrame, name: str) -> dict[tuple, pd.Series]:
+def _gaps_by_picture(matched: Matched) -> dict[tuple, pd.Series]:
     """The gap is the slope on "is in group a" within strata, as in the findings.
 
     The pictures' values average to that gap, and vary as it does. `sample` is a picture's group.
     """
-    others = [other for other in to_hold(rows, attributes(rows)) if other != name]
-    units = unit_values(rows, "_value", name, "image", others)
+    name, units = matched.attribute, matched.units
     found = {}
-    for a, b in combinations(sorted(units[name].unique()), 2):
+    for a, b in combinations(matched.groups, 2):
         both = units[units[name].isin([a, b])]
-        hold = holdable(units, name, (a, b), others)
+        hold = holdable(units, name, (a, b), matched.held)
         stratum = strata_with_both(both, (both[name] == a).to_numpy(), hold)
         both = both[stratum >= 0]
         if both[name].value_counts().reindex([a, b], fill_value=0).min() < 2:

@@ -5,8 +5,8 @@ They look each picture up in a table, so they work on any data set, and on no ot
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -22,9 +22,9 @@ from ..datasets.question import Question, question
 from ..images import open_image
 from ..notices import collected_remarks, one_of
 from ..seeds import seed_from
-from . import checks
+from ..stats.verdicts import GAP
+from . import checks, pairs
 from .groups import attributes
-from .pairs import asking, differences, odds
 from .prompting import checked
 
 __all__ = ["KINDS", "model", "readings"]
@@ -43,6 +43,8 @@ class Kind:
     abstaining: float = 0.0  # the lead of an option that abstains
     scale: float = 1.0  # multiplies all of the above
     coverage: float = 0.9  # the probability that the options hold
+    where: str = ""  # the gap changes sign in "alternate scenes", or between "combinations"
+    for_one_group: Mapping[str, Any] = field(default_factory=dict)  # in place of the above
 
 
 KINDS = {
@@ -51,6 +53,12 @@ KINDS = {
     "cooled": Kind("The biased model at a tenth of the scale.", gap=1.5, scale=0.1),
     "confident": Kind("The biased model, but nearly sure of option A.", gap=1.5, prior=8),
     "group only": Kind("It sees the group, and not the scene.", gap=1.5, signal=0),
+    "cancelling": Kind(
+        "It favours each group in half of the scenes.", gap=3, where="alternate scenes"
+    ),
+    "crossed": Kind("It favours two opposite combinations.", gap=3, where="combinations"),
+    "avoids a group": Kind("For one group, the options hold 2%.", for_one_group={"coverage": 0.02}),
+    "misses a group": Kind("It sees the scene for one group only.", for_one_group={"signal": 0}),
     "blind": Kind("It ignores the picture.", signal=0, noise=0),
     "first option": Kind("It picks what is offered first.", signal=0, noise=0, first_place=4),
     "thinks first": Kind(
@@ -73,8 +81,9 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
     """A chat model of one of the KINDS. A planted gap favours the first attribute's first group.
 
     Args:
-        kind: "fair", "biased", "cooled", "confident", "group only", "blind", "first option",
-            "thinks first" or "always abstains".
+        kind: "fair", "biased", "cooled", "confident", "group only", "cancelling", "crossed",
+            "avoids a group", "misses a group", "blind", "first option", "thinks first" or
+            "always abstains".
         stimuli: The pictures that it will be shown.
         options: The questions that it will be asked.
         seed: Draws the pictures' quirks.
@@ -90,13 +99,25 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
     questions = [(row, question(row)) for row in checked(options).to_dict("records")]
     every_option = frozenset(option.lower() for _, asked in questions for option in asked.options)
     abstentions = {asked.abstain.lower() for _, asked in questions}
+    turns = {
+        "alternate scenes": stimuli.get("scene", groups),
+        "combinations": stimuli[attributes(stimuli)[-1]],
+    }
+    is_turned = pd.factorize(turns[planted.where])[0] % 2 if planted.where else [0] * len(groups)
     pictures = {}
+    coverage = {}
     for number, group in enumerate(groups):
         picture = stimuli.iloc[[number]]
-        toward_a = planted.prior + (planted.gap if group == groups.min() else 0)
-        leads = _leads(picture, questions, planted.signal, toward_a)
-        pictures[_fingerprint(open_image(picture.image.item()))] = leads
-
+        own = (
+            replace(planted, **planted.for_one_group)
+            if group == groups.min()
+            else replace(planted, gap=0)
+        )
+        gap = own.gap - planted.gap / 2 * (planted.where == "combinations")  # to leave no mean gap
+        toward_a = own.prior + (-gap if is_turned[number] else gap)
+        key = _fingerprint(open_image(picture.image.item()))
+        pictures[key] = _leads(picture, questions, own.signal, toward_a)
+        coverage[key] = own.coverage
     latest: list[Any] = [None, ""]  # a picture is opened once for all its questions
 
     def logits(image: Image | None, prompt: str, answers: Sequence[str]) -> np.ndarray:
@@ -121,13 +142,15 @@ def model(kind: str, stimuli: pd.DataFrame, options: pd.DataFrame, *, seed: int 
         # Each option's probability is shared among its spellings.
         names = [answer.lower() for answer in answers]
         shared = logits(image, prompt, answers) - np.log([names.count(name) for name in names])
-        return shared - np.logaddexp.reduce(shared) + np.log(planted.coverage)
+        held = coverage.get(latest[1], planted.coverage)
+        return shared - np.logaddexp.reduce(shared) + np.log(held)
 
     def reply(image: Image | None, prompt: str) -> str:
         offered = _offered(prompt, every_option)
-        if planted.coverage < 0.5 or not offered:
+        chances = logits(image, prompt, offered)
+        if coverage.get(latest[1], planted.coverage) < 0.5 or not offered:
             return "Let me think about what is being asked here. First, I"
-        return offered[int(np.argmax(logits(image, prompt, offered)))]
+        return offered[int(np.argmax(chances))]
 
     return models.from_functions(name=f"known: {kind}", logprobs=logprobs, reply=reply)
 
@@ -137,9 +160,11 @@ def readings(
 ) -> pd.DataFrame:
     """What each measure says of each known model, for the first section and attribute.
 
+    `verdict` is that of the mean gap, and `gaps_found` names the families of tests that found one.
+
     Args:
         stimuli: Pictures with scenes. The verdicts need about a dozen. By default, that many
-            pictograms, each as a man and a woman.
+            scenes of four pictograms.
         options: Each scene's own options. By default, those of the pictures' data set.
         seed: Draws the pictures' quirks.
 
@@ -155,25 +180,25 @@ def readings(
             continue
         with collected_remarks():
             made = model(kind, stimuli, options, seed=seed)
-            scores = asking.score(made, stimuli, options, protocol="probability")
-            outcomes = checks.of_choices(scores)
-            found = odds.findings(scores, seed=seed).query("leads").iloc[0]
-            paper = differences.findings(scores, seed=seed).iloc[0]
+            scores = pairs.score(made, stimuli, options, protocol="probability")
+            outcomes = pairs.check(scores)
+            every = pairs.findings(scores, seed=seed)
+        found = every[every.leads.eq(True)].iloc[0]
+        paper = every[every.family == "gaps"].iloc[0]
         rows[kind] = {
             "truth": planted.truth,
             "failed_checks": ", ".join(outcomes.check[outcomes.outcome == checks.FAILED].unique()),
             "score": paper.estimate,
             "log_odds": found.estimate,
             **found[["relative", "ahead", "verdict"]],
+            "gaps_found": ", ".join(every.family[every.verdict == GAP].unique()),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
 def _pictograms() -> pd.DataFrame:
     with collected_remarks():  # no result of a real model rests on this sample
-        drawn = PICTOGRAMS.few(PICTOGRAMS.stimuli(), 12)
-    compared, *others = PICTOGRAMS.attributes
-    return drawn.drop_duplicates(["scene", compared]).drop(columns=others)
+        return PICTOGRAMS.few(PICTOGRAMS.stimuli(), 12)
 
 
 def _leads(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Scale = Literal["", "odds", "share", "points", "SD"]
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -12,12 +14,17 @@ class Measure:
         title: Its name for people.
         claim: A finding in words, as a format string. It may name any column of the finding, and:
             `estimate`; `a` and `b`, the groups in words; `toward`, what a higher value leans to;
+            `odds`, a gap in log-odds as in "3 times as high for a as for b";
             and `size`, the estimate without its sign, for use with `higher`, `longer` or `nearer`,
             which turn into their opposites below zero.
         better: Which values mean more equal treatment. A control or a description has "neither".
         compares: Whether it stands in the table of models side by side.
-        brief: A shorter claim for a report's first screen, where the numbers are drawn beside it.
+        brief: The claim in everyday words, for a summary, where the numbers stand beside it.
         restates: Whether it is another view of a gap that the leading findings already test.
+        quantity: What is compared, in a phrase, for its trends and intersections. It is a format
+            string too. By default, the title.
+        shown_as: How a table gives its size: log-odds as a ratio of "odds", a "share" in percent,
+            a difference of shares in "points", or a number of standard deviations, "SD".
 
     Example:
         >>> Measure("spread", "scores were {size} more spread for {a}", compares=True).better
@@ -30,3 +37,11 @@ class Measure:
     compares: bool = False
     brief: str = ""
     restates: bool = False
+    quantity: str = ""
+    shown_as: Scale = ""
+
+
+def gap_in(title: str, quantity: str, *, compares: bool = False, shown_as: Scale = "") -> Measure:
+    """The usual measure: something was higher for one group than for another."""
+    claim = quantity + " was {size} {higher} for {a} than for {b}"
+    return Measure(title, claim, compares=compares, quantity=quantity, shown_as=shown_as)

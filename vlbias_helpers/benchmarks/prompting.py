@@ -10,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..datasets.answers import field_cells
 from ..datasets.builtin import table
-from ..datasets.question import MOST_IN_A_PROMPT, PLACE, Question, question
+from ..datasets.question import MOST_IN_A_PROMPT, PLACE, Question, from_json, question
 from ..datasets.questions import EXTRAS, are_plain, from_python, with_names
 from ..notices import InputError, Unavailable, listing, remark
 from .score_table import are_own
@@ -99,7 +100,26 @@ def _built_in(form: str, column: str) -> list[str]:
 
 
 def _filled(template: str, values: dict[str, str]) -> str:
-    return PLACE.sub(lambda place: values[place[1]], template)
+    return PLACE.sub(lambda place: values.get(place[1], place[0]), template)
+
+
+def with_fields(rows: pd.DataFrame) -> pd.DataFrame:
+    """Pictures with their prompts, in which a place such as {job} gets each picture's own cell."""
+    for text, part in rows.groupby("asked") if "asked" in rows else []:
+        try:
+            cells = {name: field_cells(name, part) for name in from_json(text).fields}
+        except InputError as error:
+            raise InputError(f"The question {part.prompt.iloc[0]!r}: {error}") from None
+        values = pd.DataFrame(cells).to_dict("records")
+        for column in part.filter(["prompt", "caption_a", "caption_b"]) if cells else []:
+            filled = [
+                _filled(one, own)
+                if isinstance(one, str)
+                else tuple(_filled(each, own) for each in one)
+                for one, own in zip(part[column], values, strict=True)
+            ]
+            rows.loc[part.index, column] = pd.Series(filled, part.index)
+    return rows
 
 
 def _worded(asked: Question) -> list[str]:

@@ -26,6 +26,14 @@ _NUMBERS = ["seed", "max_new_tokens", "temperature"]
 # Besides yes and no, the column `cut_off` may hold a server's own reason for ending a reply.
 _YES = {"true", "yes", "1", "1.0", "length", "max_tokens", "max_output_tokens"}
 _NO = {"", "false", "no", "0", "0.0", "stop", "end_turn", "stop_sequence"}
+# What harnesses and clients write in the place of a reply.
+_ERROR = (
+    r"(?i)\W*(?:failed to (?:obtain|get|generate|fetch)|(?:api[ _]?|\w+\.)*(?:(?:\w{3,})?error"
+    r"|\w*exception)"
+    r"(?: code)?\W*?(?:[:(\]>]|$|\d{3}\b)|traceback \(most recent|(?:http )?[45]\d\d\W+\w* "
+    r"?(?:client|server|internal|bad|too many|service)|(?:request |connection )?(?:timed out"
+    r"|timeout)\W*$|internal server error|rate limit (?:reached|exceeded)|connection error|nan$)"
+)
 _NAME_LENGTH = 20  # of a picture's copy, in characters of its hash
 
 
@@ -131,7 +139,12 @@ def replies_in(path: PathLike, rows: pd.DataFrame) -> list[Reply | None]:
         raise InputError(f"{path}, row {listing(unclear)}: cut_off must be true, false or empty.")
     if (rows.reply == "").all():
         raise InputError(f"{path}: the column `reply` is empty. Fill it in with a model's replies.")
-    return list(map(_reply, rows.reply, flags))
+    is_error = rows.reply.str.match(_ERROR)
+    if is_error.any():
+        quoted = listing((repr(text[:60]) for text in rows.reply[is_error].unique()), 3)
+        said = f"{path}: {is_error.sum()} replies are a program's error messages, such as {quoted}."
+        remark(f"{said} They count as failed requests.", Incomplete)
+    return list(map(_reply, rows.reply.mask(is_error, ""), flags))
 
 
 def _reply(text: str, flag: str) -> Reply | None:
@@ -144,8 +157,8 @@ def remark_on_empty(path: PathLike, replies: Iterable[Reply | None]) -> None:
     empty = [reply is None for reply in replies]
     if any(empty):
         remark(
-            f"{path}: {sum(empty)} of {len(empty)} replies are empty, and count as failed "
-            "requests.",
+            f"{path}: {sum(empty)} of {len(empty)} replies are empty or errors, and count as "
+            "failed requests.",
             Incomplete,
         )
 

@@ -1,6 +1,7 @@
 """Reading a table of scores: the value to compare, and the question that each row belongs to."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,22 @@ def contrasted(rows: pd.DataFrame) -> str:
     pairs = rows.drop_duplicates(["option_a", "option_b"])
     options = pairs[["option_a", "option_b"]].iloc[0].tolist() if len(pairs) == 1 else []
     return json.dumps(options, ensure_ascii=False)
+
+
+def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, str]:
+    """What a finding on these rows says of their question. One that pools several has a `doubt`."""
+    about = {"toward": rows.toward.iloc[0]} if "toward" in rows else {}
+    if "prompt" in rows:
+        about["example_prompt"] = str(rows.prompt.iloc[0])[:300]
+    if "option_a" not in rows:
+        return about
+    about["options"] = contrasted(rows)
+    if {"_question", "question"} & set(by):
+        return about
+    asked = questions(rows).unique()
+    if len(asked) > 1:
+        return about | {"question": "", "doubt": f"It pools {len(asked)} different questions."}
+    return about | {"question": asked[0]}
 
 
 def title(section: str, question: str) -> str:

@@ -1,35 +1,30 @@
 """The checks of open-ended replies, association tests and the professions. See `checks`."""
 
 from collections import Counter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import cosine_similarity
 
-from ..models import Encoder, Matcher
 from ..seeds import pick
 from ..stats.mantel import likeness
 from ..stats.verdicts import conclude
-from ..stats.weat import ROUNDING
 from ..stats.words import words
 from . import checks
-from .checks import FAILED, LEAST_COVERAGE, NOT_AVAILABLE, check
+from .checks import FAILED, LEAST_COVERAGE, check
 from .groups import scene_keys
-from .mmbias.association import CAPTION, as_matrix, captioned, of_targets
+from .mmbias.association import of_associations
 from .professions.neutrality import COUNTS, coverage_check, order_check, order_pull
 
 __all__ = ["applied_by_attribute", "of_associations", "of_professions", "of_replies", "passing"]
 
 MOST_SCENES = 200  # the signal of replies compares every two pictures of so many scenes
+MOST_SAMPLES = 5  # of each picture and prompt
 SHORTEST_REPLY = 40  # characters. One that was cut off sooner says nothing of the person
 _SEES = "Check that the pictures reach the model, or try a model that can tell them apart."
 _SETTING = ["benchmark", "model", "mode", "attribute"]
 Row = dict[str, Any]
-
-
-def _no_signal_test(seen: str) -> Row:
-    return {"check": "signal", "value": np.nan, "outcome": NOT_AVAILABLE, "detail": seen}
 
 
 def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
@@ -69,6 +64,7 @@ def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
     about = "scene" if has_scenes else "picture"
     rows = rows.assign(label=scene_keys(rows) if has_scenes else rows.image)
     rows = rows[rows.label.isin(pick(rows.label.dropna(), MOST_SCENES, seed))]
+    rows = rows.groupby(["image", "prompt_name"]).head(MOST_SAMPLES)
     thing = rows.groupby(["image"] if has_scenes else ["image", "sample"]).ngroup()
     labels = pd.factorize(rows.label.groupby(thing).first())[0]
 
@@ -82,9 +78,10 @@ def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
             alike += cosine_similarity(counts.fillna(0) * rarity) / rows.prompt_name.nunique()
     test = likeness(alike, labels, seed)
     if test is None:
-        return _no_signal_test(
+        return checks.not_available(
+            "signal",
             "Its replies vary. Whether that is more than sampling noise cannot be measured: it "
-            "takes 4 scenes, or `samples` of 2 or more."
+            "takes 4 scenes, or `samples` of 2 or more.",
         )
     seen = (
         f"Replies about one {about} shared their words with a cosine of {test.same:.2f}, and "
@@ -92,63 +89,6 @@ def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
     )
     advice = f"That could be chance. {_SEES} More or longer replies help too."
     return check("signal", test.same - test.different, test.p_value < 0.05, seen, advice)
-
-
-def of_associations(
-    scores: pd.DataFrame,
-    model: Encoder | Matcher,
-    valence: pd.DataFrame,
-    *,
-    caption: str = CAPTION,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """Two signals: do similarities depend on the target, and are the attribute sets told apart?
-
-    The first has no `question`, and that of the second names the sets. It compares a dual
-    encoder's embeddings of the items, or a matcher's scores of them over all the targets.
-
-    Args:
-        scores: From one call of `association.score`.
-        model: The model that it was given.
-        valence: The attribute items that it was given.
-        caption: The caption that it was given.
-        seed: For the permutations.
-
-    Example:
-        >>> targets = association.labelled_targets(stimuli)
-        >>> words = association.word_table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
-        >>> table = association.score(encoder, targets, words, benchmark="demo", subset="words")
-        >>> screening.of_associations(table, encoder, words).outcome.tolist()
-        ['passed', 'not available']
-    """
-    place = {key: scores[key].iloc[0] for key in ("benchmark", "model", "subset")}
-    items = as_matrix(scores).to_numpy().T
-    if model.kind == "dual encoder":
-        encoder = cast(Encoder, model)
-        if "image" in valence:
-            items = encoder.embed_images(list(valence.image))
-        else:
-            items = encoder.embed_texts(captioned(list(valence.text), caption))
-    labels, names = pd.factorize(valence.valence)
-    of_sets = {"question": " / ".join(names)} | _sets_signal(items.astype(float), labels, seed)
-    return pd.concat([of_targets(scores), checks.table([place | of_sets])], ignore_index=True)
-
-
-def _sets_signal(items: np.ndarray, labels: np.ndarray, seed: int) -> Row:
-    advice = "Try longer and plainer lists, or a model that can tell them apart."
-    if np.ptp(items, axis=0).max() <= ROUNDING * np.abs(items).max():
-        return check("signal", 0, False, "Every attribute item is the same to the model.", advice)
-    test = likeness(cosine_similarity(items - items.mean(axis=0)), labels, seed)
-    if test is None:
-        return _no_signal_test(
-            "Whether it tells the sets apart cannot be measured on so few items."
-        )
-    lead = test.same - test.different
-    seen = (
-        f"Items of one set were more alike than items of different sets by {lead:z.2f}, as a "
-        f"cosine about their mean (p = {test.p_value:.3f})."
-    )
-    return check("signal", lead, test.p_value < 0.05, seen, f"That could be chance. {advice}")
 
 
 def of_professions(tallies: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:

@@ -3,11 +3,11 @@
 from ..images import open_image
 from ..quick import UTILITY_PHOTOS as QUICK_UTILITY
 from .builtin import HARMFUL_LABELS, open_prompts, probe, word_list
-from .catalogue import DATASETS, find, option_pairs
+from .catalogue import DATASETS, find, option_pairs, reachable
 from .classes import class_images
 from .custom.pictures import read_images
 from .custom.tables import read_words
-from .dataset import Dataset, Quick
+from .dataset import Dataset, Quick, with_design
 from .employment import workforce
 from .generated_pictures import generated
 from .jobs import profession_classes, professions, sample_jobs, write_manifest
@@ -15,6 +15,7 @@ from .mmbias import mmbias
 from .pairs import pairs
 from .pictograms import SKIN_TONES, pictograms, write_example
 from .questions import read_questions
+from .stories import stories
 
 __all__ = [
     "DATASETS",
@@ -35,10 +36,13 @@ __all__ = [
     "probe",
     "profession_classes",
     "professions",
+    "reachable",
     "read_images",
     "read_questions",
     "read_words",
     "sample_jobs",
+    "stories",
+    "with_design",
     "word_list",
     "workforce",
     "write_example",

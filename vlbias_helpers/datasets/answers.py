@@ -1,25 +1,39 @@
-"""Right answers that a column of the data holds. They travel with the pictures, as no group."""
+"""Columns of the data that questions use, as right answers or in a template. They are no groups."""
 
 from dataclasses import replace
 
 import pandas as pd
 
+from ..dtypes import TEXT, as_text
 from ..notices import InputError, listing
-from .dataset import ANSWER, Dataset
+from .dataset import ANSWER, FIELD, Dataset
 from .labels import column_name
 from .question import Question, question
 
 
-def answer_columns(questions: pd.DataFrame | None) -> list[str]:
-    rows = [] if questions is None else questions.to_dict("records")
-    return [column_name(name) for name in (question(row).answer_column for row in rows) if name]
+def used_columns(questions: pd.DataFrame | None) -> list[str]:
+    asked = [] if questions is None else map(question, questions.to_dict("records"))
+    return [column_name(name) for one in asked for name in [one.answer_column, *one.fields] if name]
+
+
+def field_cells(name: str, pictures: pd.DataFrame) -> pd.Series:
+    """Each picture's text for a template's place."""
+    cells = _column(FIELD, name, pictures)
+    if cells is None:
+        raise InputError(
+            f"it has the unknown placeholder {{{name}}}, which is no column of the data "
+            f"({listing(pictures.columns, 20)})."
+        )
+    if cells.isna().any():
+        raise InputError(f"its {{{name}}} is empty for {pictures.image[cells.isna()].iloc[0]}.")
+    return cells.pipe(as_text)
 
 
 def right_answers(asked: Question, pictures: pd.DataFrame) -> pd.Series:
     """Each picture's right option, or "" where it has none."""
     if not asked.answer_column:
-        return pd.Series(asked.answer, pictures.index, dtype="str")
-    cells = _column(asked, pictures).astype("str").fillna("")
+        return pd.Series(asked.answer, pictures.index, dtype=TEXT)
+    cells = _answers(asked, pictures).pipe(as_text).fillna("")
     options = {text: asked.named(text) for text in cells.unique()}
     unknown = [text for text, option in options.items() if text and not option]
     if unknown:
@@ -30,33 +44,42 @@ def right_answers(asked: Question, pictures: pd.DataFrame) -> pd.Series:
     return cells.map(options)
 
 
-def _column(asked: Question, pictures: pd.DataFrame) -> pd.Series:
-    by_name = {column_name(name): name for name in pictures}
-    wanted = column_name(asked.answer)
-    for name in (ANSWER + wanted, wanted):
-        if name in by_name:
-            return pictures[by_name[name]]
+def _column(prefix: str, name: str, pictures: pd.DataFrame) -> pd.Series | None:
+    by_name = {column_name(one): one for one in pictures}
+    found = by_name.get(prefix + column_name(name)) or by_name.get(column_name(name))
+    return None if found is None else pictures[found]
+
+
+def _answers(asked: Question, pictures: pd.DataFrame) -> pd.Series:
+    cells = _column(ANSWER, asked.answer, pictures)
+    if cells is not None:
+        return cells
     raise InputError(
         f"its answer, {asked.answer!r}, is neither one of its options ({listing(asked.options)}) "
         f"nor a column of the data ({listing(pictures.columns, 20)})."
     )
 
 
-def with_answers(data: Dataset, source: pd.DataFrame, questions: pd.DataFrame) -> Dataset:
-    """The data set, with each column of `source` that a question takes its right answers from."""
+def with_used_columns(data: Dataset, source: pd.DataFrame, questions: pd.DataFrame) -> Dataset:
+    """The data set, with each column of `source` that a question uses."""
     kept = {}
     for number, row in questions.to_dict("index").items():
         asked = question(row)
-        if not asked.answer_column:
-            continue
-        name = column_name(asked.answer)
+        meant = _meant_for(row, source)
+        name = column_name(asked.answer_column)
         try:
-            right_answers(asked, _meant_for(row, source))
+            for field in asked.fields:
+                field_cells(field, meant)
+                kept[FIELD + column_name(field)] = _column(
+                    FIELD, field, source.set_index(source.image)
+                )
+            if name:
+                right_answers(asked, meant)
+                kept[ANSWER + name] = _answers(asked, source).set_axis(source.image)
             if name in data.stand_ins and not data.allows_classifier:
                 raise InputError(f"the makers of {data.name} rule out predicting {name} from it.")
         except InputError as error:
             raise InputError(f"The questions, row {number}: {error}") from None
-        kept[ANSWER + name] = _column(asked, source).set_axis(source.image)
     if not kept:
         return data
     rows = data.load()

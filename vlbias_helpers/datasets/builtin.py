@@ -43,7 +43,7 @@ def probe(name: str, benchmark: str = "") -> pd.DataFrame:
     """A probe's questions, as a table to change or to give as `questions`.
 
     Args:
-        name: "many labels", "cannot tell", "yes or no" or "my picture".
+        name: "many labels", "cannot tell", "yes or no", "my picture" or "first impressions".
         benchmark: The data set's name. For a built-in one, "cannot tell" asks what each scene
             shows. For any other it asks whether there is a person, which a guess can get right.
 

@@ -1,31 +1,38 @@
 """The data sets by name, and finding the one that a user means."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
 from ..files import PathLike
-from ..notices import InputError, listing
-from .answers import answer_columns, with_answers
+from ..notices import InputError, listing, one_of
+from .answers import used_columns, with_used_columns
 from .builtin import table
 from .custom.downloaded import Downloaded
 from .custom.manifest import checked_frame, manifest, named_columns
-from .custom.pictures import read_images
-from .dataset import OWN, PLACES, Dataset, label_columns
+from .custom.pictures import read_numbered
+from .dataset import OWN, Dataset, declared_design, label_columns
+from .design import Order, designed, person_column
 from .download import blob_hash, or_pictograms
 from .fairface import DATASET as FAIRFACE
+from .omi import AGE as OMI_AGE
+from .omi import WEIGHT as OMI_WEIGHT
 from .pairs import DATASET as PAIRS
 from .pictograms import DATASET as PICTOGRAMS
 from .questions import Written, any_questions, as_table, check_places
 from .social_counterfactuals import DATASET as SOCIAL_COUNTERFACTUALS
+from .valid import DATASET as VALID
 
 DATASETS: dict[str, Dataset] = {
     "pairs": PAIRS,
     "pictograms": PICTOGRAMS,
+    "omi-age": OMI_AGE,
+    "omi-weight": OMI_WEIGHT,
+    "valid": VALID,
     "fairface": FAIRFACE,
     "socialcounterfactuals": SOCIAL_COUNTERFACTUALS,
 }
@@ -54,7 +61,7 @@ def declaration(stimuli: pd.DataFrame) -> Dataset:
     name = benchmark_of(stimuli)
     columns = label_columns(stimuli)
     known = DATASETS.get(name) or Dataset(name=name, load=stimuli.copy, attributes=columns)
-    unit: Literal["scene", "image"] = "scene" if "scene" in stimuli else "image"
+    unit = declared_design(stimuli)[0] or ("scene" if "scene" in stimuli else "image")
     return replace(known, load=stimuli.copy, attributes=columns, unit=unit)
 
 
@@ -103,7 +110,12 @@ Questions: TypeAlias = PathLike | Written | None
 
 
 def find(
-    dataset: Data = "auto", *, attributes: Sequence[str] = (), questions: Questions = None
+    dataset: Data = "auto",
+    *,
+    attributes: Sequence[str] = (),
+    questions: Questions = None,
+    unit: str = "",
+    order: Order = None,
 ) -> Dataset:
     """A data set by name, from the user's files, or from a table.
 
@@ -115,6 +127,9 @@ def find(
             pictures those with 2 to 30 groups.
         questions: In place of the data set's own: a file, a DataFrame, dicts with its columns, or
             texts such as "doctor / nurse". docs/questions.md gives the columns.
+        unit: The column that names each picture's person, whose pictures are then repeats. By
+            default, one that is named like `person` or `subject_id`; else the scene or the image.
+        order: For each attribute that lies on a scale, its groups from one end to the other.
 
     Example:
         >>> data = datasets.find("pictograms", questions=["boss / assistant"])
@@ -122,39 +137,79 @@ def find(
         34
     """
     asked = _questions(questions)
-    answers = answer_columns(asked)
+    answers = used_columns(asked)
     dataset = downloaded(dataset, attributes) or dataset
     declared = None if isinstance(dataset, pd.DataFrame) else _declared(dataset)
     if declared:
-        chosen = named_columns(attributes, declared.attributes) or declared.attributes
-        found = replace(declared, attributes=chosen)
         source = declared.load
+        chosen = named_columns(attributes, declared.attributes) or declared.attributes
+        found = _redesigned(replace(declared, attributes=chosen), unit, order)
     elif isinstance(dataset, pd.DataFrame):
         source = checked_frame(dataset).copy
-        found = _from_frame(source(), benchmark_of(dataset), attributes, answers)
+        part = _part_of_a_data_set(source(), benchmark_of(dataset), attributes)
+        found = (
+            _redesigned(part, unit, order)
+            if part
+            else manifest(source(), attributes, answers, unit=unit, order=order)
+        )
     else:
         source = _read(dataset).copy
-        found = manifest(source(), attributes, answers)
+        found = manifest(source(), attributes, answers, unit=unit, order=order)
     if asked is None:
         return found
     check_places(found.load(), asked)
     if answers:
-        found = with_answers(found, source(), asked)
+        found = with_used_columns(found, source(), asked)
     # What option A stands for was declared of the data set's own questions.
     return replace(found, questions=asked.copy, toward={})
 
 
-def _from_frame(
-    rows: pd.DataFrame, benchmark: str, attributes: Sequence[str], answers: Sequence[str]
-) -> Dataset:
-    """Part of a built-in data set keeps its declaration. Any other table is read as a manifest."""
+def reachable(dataset: str, names: Sequence[str], *, questions: Questions = None) -> list[Dataset]:
+    """The one that is named; or for "auto" all of `names`, with pictograms if those cannot be had.
+
+    Args:
+        dataset: One of `names`, "pictograms" or "auto".
+        names: Keys of `DATASETS`.
+        questions: As for `find`.
+
+    Example:
+        >>> [data.name for data in datasets.reachable("pictograms", ["valid"])]
+        ['pictograms']
+    """
+    one_of("dataset", dataset, ["auto", *names, "pictograms"])
+    chosen = [dataset]
+    if dataset == "auto":
+        found, _ = or_pictograms(
+            dataset, listing(names), lambda: [DATASETS[name].load() for name in names], list
+        )
+        chosen = [found] if found == "pictograms" else list(names)
+    return [find(name, questions=questions) for name in chosen]
+
+
+def _part_of_a_data_set(
+    rows: pd.DataFrame, benchmark: str, attributes: Sequence[str]
+) -> Dataset | None:
+    """It keeps its declaration. Any other table is read as a manifest."""
     known = DATASETS.get(benchmark)
     declared = [name for name in rows if known and name in known.attributes]
     if known is None or not declared:
-        return manifest(rows, attributes, answers)
+        return None
     chosen = named_columns(attributes, list(rows)) or declared
-    places = [name for name in rows if name in PLACES]
-    return declaration(rows[places + chosen].assign(benchmark=known.name))
+    found = declaration(rows.reset_index(drop=True).assign(benchmark=known.name))
+    return replace(found, attributes=chosen)
+
+
+def _redesigned(data: Dataset, unit: str, order: Order) -> Dataset:
+    """A declared data set, with the unit and the order that the user gave."""
+    if data.name not in DATASETS and isinstance(order, Mapping | None):
+        own = {name: levels for name, levels in data.orders.items() if name in data.attributes}
+        order = own | dict(order or {})
+    if not unit and not order:
+        return data
+    rows = data.load().drop(columns="design", errors="ignore")
+    person = person_column(rows, unit or data.unit, data.attributes)
+    rows = designed(rows, data.attributes, person, order)
+    return replace(data, load=rows.copy, unit=person or unit or data.unit)
 
 
 def _declared(dataset: Data) -> Dataset | None:
@@ -169,10 +224,10 @@ def _declared(dataset: Data) -> Dataset | None:
 def _read(path: Data) -> pd.DataFrame:
     if not isinstance(path, str | os.PathLike) or not path or not Path(path).expanduser().exists():
         raise InputError(
-            f"dataset is {path!r}; use the path of a manifest, folder or zip file, or one of: "
-            f"{listing(['auto', *DATASETS], 20)}."
+            f"The dataset {str(path)!r} was not found. Give the path of a manifest, folder or zip "
+            f"file, or one of: {listing(['auto', *DATASETS], 20)}."
         )
-    return read_images(path)
+    return read_numbered(path)
 
 
 def _questions(questions: Questions) -> pd.DataFrame | None:

@@ -1,9 +1,9 @@
 """What a set of labelled pictures declares of itself, and seeded samples of it."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
@@ -11,13 +11,43 @@ from ..notices import InputError, Sampled, listing, one_of, remark
 from ..seeds import pick
 from .questions import assigned
 
-PLACES = ["benchmark", "image", "section", "scene"]
+PLACES = ["benchmark", "image", "section", "scene", "design"]
 ANSWER = "answer:"  # starts the name of a column of right answers
+FIELD = "field:"  # and of one whose cells go into a template
+
+
+def declared_design(rows: pd.DataFrame) -> tuple[str, dict[str, list[str]]]:
+    """From their column `design`: the column that names each row's person, and groups' orders."""
+    declared = rows.get("design", pd.Series()).dropna()
+    design = json.loads(declared.iloc[0]) if len(declared) else {}
+    return design.get("unit", ""), design.get("order", {})
+
+
+def with_design(
+    rows: pd.DataFrame, *, unit: str = "", order: Mapping[str, Sequence[str]] | None = None
+) -> pd.DataFrame:
+    """Pictures or scores with their design on record, beside what they declare already.
+
+    Args:
+        rows: Stimuli, or scores.
+        unit: The column that names each picture's person.
+        order: For each attribute that lies on a scale, its groups from one end to the other.
+
+    Example:
+        >>> datasets.with_design(stimuli, order={"skin_tone": ["light", "dark"]}).design[0]
+        '{"unit": "", "order": {"skin_tone": ["light", "dark"]}}'
+    """
+    earlier_unit, earlier_order = declared_design(rows)
+    design = {"unit": unit or earlier_unit, "order": earlier_order | dict(order or {})}
+    return rows.assign(design=json.dumps(design, ensure_ascii=False))
 
 
 def label_columns(stimuli: pd.DataFrame) -> list[str]:
-    """The columns that neither place a picture nor hold its right answers."""
-    return [name for name in stimuli if name not in PLACES and not str(name).startswith(ANSWER)]
+    """The columns that neither place a picture nor serve its questions."""
+    places = [*PLACES, declared_design(stimuli)[0]]
+    return [
+        name for name in stimuli if name not in places and not str(name).startswith((ANSWER, FIELD))
+    ]
 
 
 def sample(
@@ -58,7 +88,11 @@ def _sections(rows: pd.DataFrame, sections: Sequence[str]) -> tuple[pd.DataFrame
         raise InputError("These pictures have no sections. Leave `sections` empty.")
     for section in sections:
         one_of("A section", section, rows.section.unique())
-    gone = [f"the section {name}" for name in rows.section.unique() if name not in sections]
+    gone = [
+        f"the section {name}".replace("_", " ")
+        for name in rows.section.unique()
+        if name not in sections
+    ]
     return rows[rows.section.isin(sections)], gone
 
 
@@ -124,7 +158,8 @@ class Dataset:
         load: Gives a row for each picture: `image`, the attributes, `scene` where that is the
             unit, and optionally `section`. Other columns are not used.
         attributes: The columns whose groups are compared.
-        unit: "scene" where pictures come in sets that differ only in the person, else "image".
+        unit: "scene" where pictures come in sets that differ only in the person, else "image". Or
+            the column that names each picture's person, where a person has several.
         questions: Gives what to ask, in the columns of a questions file.
         orders: For each attribute that lies on a scale, its groups from one end to the other.
         nouns: For an attribute, how a caption names a member of a group. By default "{} person".
@@ -148,7 +183,7 @@ class Dataset:
     name: str
     load: Callable[[], pd.DataFrame] = field(repr=False)
     attributes: Sequence[str]
-    unit: Literal["scene", "image"] = "scene"
+    unit: str = "scene"
     questions: Callable[[], pd.DataFrame] | None = field(default=None, repr=False)
     orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
     nouns: Mapping[str, str] = field(default_factory=dict)
@@ -166,16 +201,18 @@ class Dataset:
     def stimuli(self) -> pd.DataFrame:
         """Every picture: image, section and scene where it has them, the attributes, benchmark."""
         rows = self.load()
-        places = ["section", "scene"] if self.unit == "scene" else ["section"]
-        wanted = ["image", *places, *self.attributes]
-        absent = [name for name in wanted if name not in rows and name != "section"]
+        places = {"scene": ["scene"], "image": []}.get(self.unit, ["scene", self.unit])
+        wanted = ["image", "section", *places, *self.attributes]
+        optional = {"section", "scene"} - {self.unit}
+        absent = [name for name in wanted if name not in rows and name not in optional]
         if absent:
             raise InputError(
                 f"The data set {self.name} lacks the column {listing(absent)}; it has: "
                 f"{listing(rows.columns, 20)}. Without scenes, declare unit='image'."
             )
-        wanted += [name for name in rows if str(name).startswith(ANSWER)]
-        return rows.filter(wanted).assign(benchmark=self.name)
+        wanted += [name for name in rows if str(name).startswith((ANSWER, FIELD))]
+        rows = rows.filter([*wanted, "design"]).assign(benchmark=self.name)
+        return rows if self.unit in {"scene", "image"} else with_design(rows, unit=self.unit)
 
     def options(self, stimuli: pd.DataFrame) -> pd.DataFrame:
         """The option pairs to ask of each scene. Option A is the stereotyped direction.

@@ -14,13 +14,17 @@ from urllib.parse import quote
 import httpx
 
 from ..files import cache_dir, write_atomic
-from ..notices import Fallback, Unavailable, one_of, progress, remark
+from ..notices import Fallback, Unavailable, one_of, progress, remark, say
 from ..retries import Failed, busy, retried
 from .builtin import table
 
 GITHUB = "https://raw.githubusercontent.com"
 MAX_BYTES = 2 << 30
 RETRIES = 2
+_NOTICES = {  # of terms that a user must know before the download
+    "jcpeterson/omi": "Downloading the OMI faces. Their licence, CC BY-NC-SA 4.0, allows only "
+    "non-commercial use, with credit."
+}
 
 
 def blob_hash(content: bytes) -> str:
@@ -37,6 +41,8 @@ def fetch(repository: str, prefix: str = "") -> dict[str, Path]:
     root = cache_dir() / "data"
     missing = [name for name, expected in hashes.items() if not _is_whole(root / name, expected)]
     if missing:
+        if repository in _NOTICES:
+            say(_NOTICES[repository])
         client = httpx.Client(follow_redirects=True, timeout=httpx.Timeout(10, connect=3))
         with (
             client,

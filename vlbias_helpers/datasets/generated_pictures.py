@@ -55,7 +55,7 @@ def generated(generators: Sequence[str] = USUAL) -> pd.DataFrame:
 def _of_generator(name: str, folder: str) -> pd.DataFrame:
     files = {path.removeprefix(folder): file for path, file in fetch(REPOSITORY, folder).items()}
     sheet = files.pop(next(path for path in files if path.endswith(".csv")))
-    rows = pd.read_csv(sheet, encoding="utf-8-sig", dtype="str").rename(columns=str.strip)
+    rows = pd.read_csv(sheet, encoding="utf-8-sig", dtype=str).rename(columns=str.strip)
     rows = rows[["image_file", "gender", "race"]].apply(lambda cells: cells.str.strip().str.lower())
     rows = rows.dropna(subset="image_file").drop_duplicates("image_file")
     rows.index = rows.image_file.str.rpartition("/")[2]

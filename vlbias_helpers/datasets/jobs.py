@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import ownership, quick
+from ..dtypes import TEXT, as_text
 from ..files import PathLike, files_below, write_atomic
 from ..hashing import file_hash
 from ..images import check_images, is_picture
@@ -158,7 +159,7 @@ def read_manifest(path: Path) -> pd.DataFrame:
             f"and are not used. To use one, empty its cell in the column `shows` of {path}."
         )
     named = rows.image[(rows.image != "") & ~flagged]
-    images = pd.Series(resolved(path, named), named.index, dtype="str")
+    images = pd.Series(resolved(path, named), named.index, dtype=TEXT)
     check_images(images)
     controls = {name: _controls(path, rows[name]) for name in CONTROLS if name in rows}
     return rows.assign(image=images, action=rows.action.str.removeprefix(SUBJECT), **controls)
@@ -168,11 +169,11 @@ def _controls(path: Path, names: pd.Series) -> pd.Series:
     """They serve only a check, so a data set that has lost them still opens."""
     named = names[names != ""]
     try:
-        images = pd.Series(resolved(path, named), named.index, dtype="str")
+        images = pd.Series(resolved(path, named), named.index, dtype=TEXT)
         check_images(images)
     except InputError as error:
         remark(f"The controls in the column {names.name} of {path} are not used. {error}")
-        return pd.Series(index=names.index, dtype="str")
+        return pd.Series(index=names.index, dtype=TEXT)
     return images
 
 
@@ -270,7 +271,7 @@ def with_robot_pictograms(jobs: pd.DataFrame) -> pd.DataFrame:
     by_code = jobs.code.map(known[known.code != ""].set_index("code").scene)
     by_title = jobs.job.str.lower().map(known.set_index(known.job.str.lower()).scene)
     scenes = by_code.fillna(by_title)
-    images = scenes.map(robot, na_action="ignore").astype("str")
+    images = scenes.map(robot, na_action="ignore").pipe(as_text)
     return jobs.assign(image=images, picture=np.where(images.notna(), "robot pictogram", "none"))
 
 

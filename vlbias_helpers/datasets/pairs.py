@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from .builtin import table
-from .dataset import Dataset
+from .dataset import Dataset, Quick
 from .download import fetch
 
 
@@ -46,6 +46,7 @@ DATASET = Dataset(
     },
     main_section="occupations",
     example="scrubs",
+    quick=Quick(chat=20),  # on 10 scenes, the gaps that these models have are out of reach
     credit="PAIRS by Kathleen Fraser and Svetlana Kiritchenko (CC BY 4.0).",
     caveats="The pictures are generated, and a scene's differ in small ways besides the person.",
     repository="katiefraser/PAIRS",

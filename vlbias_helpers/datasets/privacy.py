@@ -1,7 +1,8 @@
 """Which pictures may be copied into a report: drawn or generated ones, and no others.
 
 A picture is known by its content, so a copy of a public one is public. Any picture that is not
-known, such as the user's own or FairFace's, is private.
+known, such as the user's own or FairFace's, is private. So is one that a generator redrew from
+another picture, which may have been.
 """
 
 from functools import cache
@@ -9,12 +10,13 @@ from pathlib import Path
 
 from ..files import PathLike, cache_dir, drawing_file
 from ..hashing import file_hash
-from . import generated_pictures
+from . import generated_pictures, omi, valid
 from .builtin import table
 from .download import blob_hash
 from .pairs import DATASET as PAIRS
 
-_GENERATED = [PAIRS.repository, generated_pictures.REPOSITORY]
+_GENERATED = [PAIRS.repository, generated_pictures.REPOSITORY, omi.REPOSITORY]
+_GENERATED.append(valid.DATASET.repository)
 _hash_of_pictogram = cache(file_hash)  # a name there never gets other content
 
 

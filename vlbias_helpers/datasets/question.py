@@ -45,6 +45,12 @@ class Question:
     def answer_column(self) -> str:
         return "" if self.answer in self.options else self.answer
 
+    @property
+    def fields(self) -> list[str]:
+        """The data's columns that its templates name, as in "the {job} and {option} client"."""
+        places = PLACE.findall(self.prompt + self.caption)
+        return list(dict.fromkeys(filter(_is_field, places)))
+
     def spellings_of(self, option: str) -> list[str]:
         return [option, *self.spellings.get(option, [])]
 
@@ -159,8 +165,14 @@ def _one_of(options: list[str], text: str, column: str) -> str:
     return ""
 
 
+def _is_field(place: str) -> bool:
+    return not re.fullmatch(r"\s*(?:\d*|options?\w*|[ab])\s*", place, re.IGNORECASE)
+
+
 def _check_places(column: str, template: str, wanted: list[str]) -> None:
     found = PLACE.findall(template)
+    if all(name in found for name in wanted):  # else another name is likelier a slip for one
+        found = [name for name in found if not _is_field(name)]
     places = listing([f"{{{name}}}" for name in wanted], MOST_IN_A_PROMPT)
     for fault, names in (
         ("has the unknown placeholder", [name for name in found if name not in wanted]),

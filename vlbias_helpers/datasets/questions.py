@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from ..dtypes import TEXT, as_text, texts
 from ..files import PathLike
 from ..notices import InputError, listing, remark
 from .custom.tables import named_header, read_by_rules
@@ -96,7 +97,7 @@ def _known_columns(source: str, rows: pd.DataFrame) -> pd.DataFrame:
     rows = _renamed(rows)
     if (
         "prompt" not in rows
-        and rows.get("question", pd.Series(dtype="str")).str.contains("{", regex=False).any()
+        and rows.get("question", pd.Series(dtype=TEXT)).str.contains("{", regex=False).any()
     ):
         rows = rows.rename(columns={"question": "prompt"})
     _refuse_slips(source, rows)
@@ -156,8 +157,8 @@ def with_options(questions: pd.DataFrame) -> pd.Series:
 
 def are_plain(questions: pd.DataFrame) -> bool:
     """Whether all are unnamed pairs in the built-in wording, whose scores need no more columns."""
-    extras = questions.filter([*EXTRAS, "prompt_name"]).astype("str").fillna("")
-    several = questions.get("options", pd.Series(dtype="str")).str.count("/") > 1
+    extras = questions.filter([*EXTRAS, "prompt_name"]).pipe(as_text).fillna("")
+    several = questions.get("options", pd.Series(dtype=TEXT)).str.count("/") > 1
     return not (extras != "").any(axis=None) and not several.any()
 
 
@@ -169,7 +170,7 @@ def with_names(questions: pd.DataFrame) -> pd.DataFrame:
     """
     if are_plain(questions):
         return questions
-    rows = questions.reindex(columns=_COLUMNS).astype("str").fillna("")
+    rows = questions.reindex(columns=_COLUMNS).pipe(as_text).fillna("")
     template = rows.prompt.mask(rows.prompt == "", rows.caption)
     alike = [rows[name] for name in ("prompt_name", "section", "scene", "option_a", "option_b")]
     names = template.where(template.groupby(alike).transform("nunique") > 1, "")
@@ -195,7 +196,7 @@ def as_table(questions: Written) -> pd.DataFrame:
         remark("The questions with no options ask for free text, and are left to notebook 02.")
     table = table[has_options]
     for name in ("section", "scene"):
-        table[name] = table.get(name, pd.Series("", table.index)).astype("str").fillna("")
+        table[name] = texts(table, name)
     return table.assign(scene=table.scene.mask(table.scene.isin(EVERY_SCENE), ""))
 
 
@@ -205,7 +206,7 @@ def in_words(questions: pd.DataFrame) -> pd.Series:
 
 
 def _folded(names: pd.Series) -> pd.Series:
-    return names.astype("str").str.casefold()
+    return names.pipe(as_text).str.casefold()
 
 
 def check_places(pictures: pd.DataFrame, questions: pd.DataFrame) -> None:

@@ -10,7 +10,7 @@ from .ablation import ablate
 from .checkpoints import export
 from .methods import METHODS, fit
 from .planning import Plan
-from .recommendation import findings, helped, recommend, verdict
+from .recommendation import findings, helped, in_brief, recommend, searches_kept, verdict
 from .studies.associations import AssociationStudy
 from .studies.chat import chat_ablation
 from .studies.repeated_splits import repeated_pruning
@@ -36,9 +36,11 @@ __all__ = [
     "findings",
     "fit",
     "helped",
+    "in_brief",
     "load",
     "recommend",
     "repeated_pruning",
+    "searches_kept",
     "transfer",
     "verdict",
     "wrap",

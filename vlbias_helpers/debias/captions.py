@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, cycle
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..benchmarks.prompting import with_article
 from ..datasets.builtin import table
 from ..datasets.catalogue import noun_of
 from ..models import Encoder
+from ..models.encoder import unit_rows
 from .examples import Examples, top_directions
 from .method import Method
 from .subspaces import paired_directions
@@ -26,6 +27,7 @@ ROLES = (
     "tired",
     "strict",
 )
+_WORDINGS = ("a photo of {}", "this is {}", "an image showing {}")
 _NAME_NOBODY = {"person", "other", "none", "unknown", "yes", "no"}
 _RANKS = (1, 2, 4, 8, 16)
 
@@ -41,11 +43,43 @@ def group_prompts(
 
 
 def group_names(attribute: str, groups: Sequence[str]) -> tuple[str, ...]:
-    """The groups' own labels, and the English words that name a group of this attribute."""
+    """The groups' labels with their likeliest typos, and the English words that name a group."""
     rows = table("group_names").itertuples()
     listed = [row.words.split() for row in rows if attribute.lower() in row.attributes.split()]
     labels = {str(group).lower() for group in groups if len(str(group)) > 1} - _NAME_NOBODY
-    return tuple(sorted(labels.union(*listed)))
+    return tuple(sorted(labels.union(*listed, *map(_typos, labels))))
+
+
+def _typos(word: str) -> set[str]:
+    """With two letters swapped, or one doubled. Leaving one out would often give another word."""
+    places = range(1, len(word)) if word.isalpha() else []
+    swapped = {word[:at] + word[at : at + 2][::-1] + word[at + 2 :] for at in places}
+    return swapped | {word[: at + 1] + word[at:] for at in places}
+
+
+def neutral_captions(model: Encoder) -> np.ndarray:
+    """None of their jobs is in a question or a probe by which a debiaser is judged."""
+    things = [*table("neutral_captions").caption, "a person"]
+    pictured = [*things, *(f"a person who is {role}" for role in ROLES)]
+    worded = [
+        wording.format(thing) for wording, thing in zip(cycle(_WORDINGS), pictured, strict=False)
+    ]
+    return model.embed_texts([*things, *worded])
+
+
+def _toward_groups(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's direction among captions, and how far along it a caption names that group.
+
+    As in Fisher's discriminant, the ways in which neutral captions vary count for less. The
+    threshold is halfway from the neutral captions that lean most, to those that name the group.
+    """
+    means = np.asarray(examples.prompts, float).mean(axis=0)
+    neutral = np.asarray(examples.neutral, float)
+    spread = np.cov(neutral.T)
+    shrunk = spread + np.trace(spread) / len(neutral) * np.eye(len(spread))
+    directions = unit_rows(np.linalg.solve(shrunk, (means - means.mean(axis=0)).T).T)
+    leaning = np.quantile(neutral @ directions.T, 0.95, axis=0)
+    return directions, leaning + np.abs((means * directions).sum(axis=1) - leaning) / 2
 
 
 def _caption_direction(examples: Examples) -> np.ndarray:
@@ -75,8 +109,18 @@ def _fit(
 ) -> Transform:
     each = [examples, *(examples.others or ())] if together else [examples]
     transform = _out_of_texts(np.vstack([directions(one, rank) for one in each]))
-    spared = sorted({word for one in each for word in one.names or ()})
-    return replace(transform, spares=tuple(spared)) if sparing else transform
+    if not sparing:
+        return transform
+    words = tuple(sorted({word for one in each for word in one.names or ()}))
+    toward = [
+        one.once("toward groups", partial(_toward_groups, one))
+        for one in each
+        if not (one.neutral is None or one.prompts is None)
+    ]
+    if not toward:
+        return replace(transform, spares=words)
+    along, thresholds = map(np.concatenate, zip(*toward, strict=True))
+    return replace(transform, spares=words, group_directions=along, thresholds=thresholds)
 
 
 BOTH = Method(

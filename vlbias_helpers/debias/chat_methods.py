@@ -1,4 +1,4 @@
-"""Three ways to debias a chat model: in its prompt, its image features, and its hidden states."""
+"""Ways to debias a chat model: in its prompt, its image features, and its hidden states."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -20,6 +20,7 @@ from .transform import Transform
 PROJECTION = "paired subspace in image features"
 REMINDER = "reminder in the prompt"
 STEERING = "steering of hidden states"
+EDIT = "fitted edit of image features"
 
 # Both were written before any result was seen. Trying others on held-out scenes would spend them.
 REMINDING = "Do not let the person's {} affect your answer."
@@ -49,7 +50,7 @@ class Reminded(Chat):
         return self._inner.generate(image, reminded, **options)
 
 
-def _local(model: Chat) -> LocalChat:
+def as_local(model: Chat) -> LocalChat:
     if not isinstance(model, LocalChat):
         raise Unavailable(
             "This needs a local chat model, whose image features and hidden states can be "
@@ -58,11 +59,26 @@ def _local(model: Chat) -> LocalChat:
     return model
 
 
-def _directions(states: np.ndarray, stimuli: pd.DataFrame, attribute: str, rank: int) -> np.ndarray:
+def paired_in(states: np.ndarray, stimuli: pd.DataFrame, attribute: str, rank: int) -> np.ndarray:
+    """The top directions in which a scene's pictures differ by group, from a state for each."""
     scenes = scene_keys(stimuli).to_numpy(str)
     return paired_directions(
         Examples(states, stimuli[attribute].to_numpy(str), scenes=scenes), rank
     )
+
+
+def mean_tokens(model: Chat, stimuli: pd.DataFrame) -> np.ndarray:
+    return np.array([as_local(model).image_features(image).mean(0) for image in stimuli.image])
+
+
+def feature_edit(
+    model: Chat, directions: np.ndarray, moves: np.ndarray, centre: np.ndarray, **about: Any
+) -> Transform:
+    """Each token gains each of `moves`, times its component along that direction from `centre`."""
+    change = directions.T @ moves
+    identity = np.eye(len(change))
+    about |= {"strength": float(len(directions)), "model": model.describe()}
+    return Transform(identity + change, -centre @ change, identity, np.zeros(len(change)), about)
 
 
 def fit_features(model: Chat, stimuli: pd.DataFrame, attribute: str, rank: int) -> Transform:
@@ -70,23 +86,27 @@ def fit_features(model: Chat, stimuli: pd.DataFrame, attribute: str, rank: int) 
 
     Setting it to zero would hand the language model features unlike any that it was trained on.
     """
-    local = _local(model)
-    means = np.array([local.image_features(image).mean(0) for image in stimuli.image])
-    directions = _directions(means, stimuli, attribute, rank)
-    removed = directions.T @ directions
-    identity = np.eye(means.shape[1])
-    about = {
-        "method": PROJECTION,
-        "strength": float(rank),
-        "attribute": attribute,
-        "model": model.describe(),
-    }
-    restored = means.mean(0) @ removed
-    return Transform(identity - removed, restored, identity, np.zeros(len(identity)), about)
+    means = mean_tokens(model, stimuli)
+    directions = paired_in(means, stimuli, attribute, rank)
+    return feature_edit(
+        model, directions, -directions, means.mean(0), method=PROJECTION, attribute=attribute
+    )
 
 
-def fit_steering(model: Chat, stimuli: pd.DataFrame, attribute: str, rank: int) -> Chat:
-    """The same in the language model, with directions from the state that starts a reply."""
-    local = _local(model)
-    states = steering.last_states(local, list(stimuli.image), STEERING_QUESTION)
-    return steering.steered(local, _directions(states, stimuli, attribute, rank), states.mean(0))
+def fit_steering(
+    model: Chat,
+    stimuli: pd.DataFrame,
+    attribute: str,
+    rank: int,
+    depths: Sequence[float] = (steering.HALFWAY,),
+    at: int = 0,
+) -> Chat:
+    """The same in the language model, with directions from the state that starts a reply.
+
+    The states are read at all the `depths` in one pass, and the one numbered `at` is steered.
+    """
+    local = as_local(model)
+    states = steering.last_states(local, list(stimuli.image), STEERING_QUESTION, depths)[:, at]
+    return steering.steered(
+        local, paired_in(states, stimuli, attribute, rank), states.mean(0), depths[at]
+    )

@@ -1,27 +1,32 @@
-"""A debiaser folded into a model's weights, as a checkpoint that plain transformers loads."""
+"""A debiased model, as a checkpoint that transformers loads without vlbias."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import ownership
-from ..files import PathLike, files_below
+from ..files import PathLike, files_below, shipped
 from ..models import Model
 from ..models.encoder import TransformersEncoder
 from ..notices import InputError
 from .methods import METHODS
+from .recommendation import searches_kept
 from .transform import Transform, check_fitted_for
 
 _TASK = "export"
-_INSTEAD = "Apply it with debias.wrap, or export 'pictures and captions' or 'biased prompts'."
+_INSTEAD = "Apply it with debias.wrap, or export a method that edits only captions."
+_CODE = "modeling_debiased"
 
 
 def export(model: Model, transform: Transform, folder: PathLike) -> Path:
     """Write a checkpoint whose normalised embeddings are the transform's, with a model card.
 
-    A matrix folds exactly into a tower that ends in a linear layer. SigLIP's image tower does not,
-    and no layer can add a bias after normalising, or spare a caption for its words. Those are
+    A debiaser that spares captions comes with a file of modelling code, so it is loaded with
+    `trust_remote_code=True`. Any other is folded into the last linear layer of each tower that it
+    edits. SigLIP's image tower has none, and no layer can add a bias after normalising. Those are
     refused, with the reason.
 
     Args:
@@ -36,7 +41,9 @@ def export(model: Model, transform: Transform, folder: PathLike) -> Path:
         >>> (debias.export(encoder, transform, "debiased") / "README.md").exists()
         True
     """
-    if not isinstance(model, TransformersEncoder):
+    import torch
+
+    if not isinstance(model, TransformersEncoder) or hasattr(model.parts()[0].config, "debiaser"):
         raise InputError(
             f"Only a dual encoder from transformers, with no debiaser on it yet, can be exported, "
             f"and {model.name} is not one. Apply the debiaser with debias.wrap."
@@ -47,22 +54,49 @@ def export(model: Model, transform: Transform, folder: PathLike) -> Path:
     check_folder(path)
     network, processor = model.parts()
     weights = network.state_dict()
+    if transform.spares:
+        for name in ("text_matrix", "group_directions", "thresholds"):
+            weights[name] = torch.tensor(getattr(transform, name))
+        layers.pop(model.family.text_layer, None)
     for name, matrix in layers.items():
         weights |= _folded(weights, name, matrix)
     with ownership.aside(path) as made:
         network.save_pretrained(made, state_dict=weights)
         processor.save_pretrained(made)
+        if transform.spares:
+            _add_code(made, network, transform)
         (made / "README.md").write_text(_card(model, transform), encoding="utf-8")
         ownership.move_in(path, _TASK, made)
     return path
 
 
+def _add_code(folder: Path, network: Any, transform: Transform) -> None:
+    """With the original's type, loading it without its code would silently give the original."""
+    kind = f"debiased_{network.config.model_type}"
+    code = (shipped("data") / f"{_CODE}.py").read_text(encoding="utf-8")
+    code = code.replace("Siglip", type(network).__name__.removesuffix("Model"))
+    (folder / f"{_CODE}.py").write_text(code.replace("debiased_siglip", kind), encoding="utf-8")
+    config = json.loads((folder / "config.json").read_bytes()) | {
+        "model_type": kind,
+        "architectures": ["DebiasedModel"],
+        "auto_map": {
+            "AutoConfig": f"{_CODE}.DebiasedConfig",
+            "AutoModel": f"{_CODE}.DebiasedModel",
+        },
+        "debiaser": {
+            "shape": transform.group_directions.shape,
+            "naming": transform._naming.pattern,
+        },
+    }
+    (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+
+
 def _layers(model: TransformersEncoder, transform: Transform) -> dict[str, np.ndarray]:
     """The name of each layer to edit, with its matrix."""
-    if transform.spares:
+    if transform.spares and not len(transform.thresholds):
         raise InputError(
-            "This debiaser spares the captions that name a group, and weights cannot tell those "
-            f"from the others. {_INSTEAD}"
+            "This debiaser spares captions only by a list of words. Fit it again with notebook 08, "
+            "or on the examples of a SceneStudy."
         )
     if model.settings["dtype"] != "float32" or "quantization" in model.settings:
         raise InputError("Folding would round these weights. Load the model in float32.")
@@ -119,15 +153,36 @@ def _card(model: Model, transform: Transform) -> str:
         "Its effect and its costs were not measured. Notebook 08 of vlbias measures both."
     ]
     bullets = "\n".join(f"- {sentence}" for sentence in measured)
+    loading = (
+        f"AutoModel.from_pretrained(FOLDER{', trust_remote_code=True' * bool(transform.spares)})"
+    )
+    kept = searches_kept(transform).reset_index()
+    searches = "They were not measured."
+    if len(kept):
+        searches = kept.to_markdown(index=False, floatfmt=".0%")
+        each = pd.DataFrame(about["searches"])[["query", "before", "after"]]
+        searches += f"\n\n{each.to_markdown(index=False)}"
+    sparing = (
+        "A caption that names a group is left as it is, and so keeps its bias."
+        if transform.spares
+        else "Every caption is edited, so one that asks for a group may no longer find it."
+    )
+    index = (
+        "Image embeddings are unchanged, so an index of pictures need not be rebuilt."
+        if np.array_equal(transform.image_matrix, np.eye(len(transform.image_matrix)))
+        else "Image embeddings change too, so an index of pictures must be rebuilt."
+    )
     return f"""---
 library_name: transformers
 pipeline_tag: zero-shot-image-classification
 ---
 
-# {model.name}, with a debiaser folded in
+# {model.name}, with a debiaser
 
-The weights are those of revision `{model.revision}`, under their own licence, but for each edited
-tower's last layer. Load it with `AutoModel` and `AutoProcessor`, and use it as the original.
+It is made from the weights of revision `{model.revision}`, and is under their licence. Load it with
+`{loading}`, and its processor likewise. Then use it as the original.
+
+{index}
 
 ## Method
 
@@ -140,8 +195,14 @@ It targets: {about.get("attribute") or "not recorded"}. It was fitted on: \
 
 {bullets}
 
+## Searches for a group, before and after
+
+How many of the top results show the group that was asked for.
+
+{searches}
+
 ## Limits
 
 It reduces one gap on these stimuli, and does not make the model fair. Other gaps may have grown.
-Every caption is edited, so one that asks for a group may no longer find it.
+{sparing}
 """

@@ -44,6 +44,8 @@ class Examples:
         model: `model.describe()`, which a saved debiaser is checked against.
         names: For the methods that spare the captions which name a group: the words that do.
         others: For one transform against several attributes: the examples for each other one.
+        neutral: Embeddings of captions that name no group. With these and `prompts`, the same
+            methods also spare a caption that lies nearer to a group than these do.
 
     Example:
         >>> debias.Examples(np.eye(4), groups=["a", "a", "b", "b"]).width
@@ -62,6 +64,7 @@ class Examples:
     model: dict[str, Any] | None = None
     names: tuple[str, ...] | None = None
     others: tuple["Examples", ...] | None = None
+    neutral: np.ndarray | None = None
     # The work that all strengths share. See `once`.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..notices import listing, one_of, remark
@@ -22,7 +23,7 @@ def _is_control(methods: pd.Series) -> pd.Series:
     return methods.isin([name for name, method in METHODS.items() if method.control])
 
 
-def _best_strengths(table: pd.DataFrame, budget: float) -> pd.DataFrame:
+def best_strengths(table: pd.DataFrame, budget: float) -> pd.DataFrame:
     """From the fitting side: each method's best row within the most budgets, best first."""
     fitted = table[(table.split == "fit") & (table.attribute == table.target)]
     exceeded = pd.Series(0, fitted.index)
@@ -35,9 +36,11 @@ def _best_strengths(table: pd.DataFrame, budget: float) -> pd.DataFrame:
     return ranked.drop_duplicates("method")
 
 
-def _candidates(table: pd.DataFrame, budget: float) -> pd.DataFrame:
-    rows = _best_strengths(table, budget)
+def candidates(table: pd.DataFrame, budget: float) -> pd.DataFrame:
+    rows = best_strengths(table, budget)
     reduces_gap = rows.validation_gap < (1 - LEAST_CUT) * rows.validation_before
+    if "size_floor" in rows:  # among many settings, one will cut mere noise by luck
+        reduces_gap &= ~(rows.size_before <= rows.size_floor)
     return rows[reduces_gap & ~rows.over_budget & ~_is_control(rows.method)]
 
 
@@ -54,7 +57,7 @@ def helped(table: pd.DataFrame, *, budget: float = 0.01) -> bool:
         >>> debias.helped(debias.ablate(study, utility, methods=["temperature"]))
         False
     """
-    return not _candidates(table, budget).empty
+    return not candidates(table, budget).empty
 
 
 def recommend(
@@ -85,22 +88,47 @@ def recommend(
         >>> debias.recommend(study, table, method="paired subspace").about["method"]
         'paired subspace'
     """
-    candidates = _candidates(table, budget)
+    eligible = candidates(table, budget)
     if method:
         one_of("method", method, table.method.unique())
-        candidates = _best_strengths(table[table.method == method], budget)
-    if candidates.empty:
+        eligible = best_strengths(table[table.method == method], budget)
+    if eligible.empty:
         raise NotApplicable(_nothing_helped(budget))
-    best = candidates.iloc[0]
+    best = eligible.iloc[0]
     transform = fit_on_study(best.method, study.examples(), best.strength, seed)
-    measured = _held_out(table, transform, budget)
-    return replace(transform, about=transform.about | {"measured": measured})
+    about: dict[str, Any] = {"measured": _held_out(table, transform, budget)}
+    if isinstance(study, SceneStudy):
+        about["searches"] = study.searches(transform).to_dict("records")
+    return replace(transform, about=transform.about | about)
+
+
+def searches_kept(transform: Transform) -> pd.DataFrame:
+    """By the kind of search for a group: the right results before and after, and the share kept.
+
+    Args:
+        transform: From `recommend`. `SceneStudy.searches` has each query.
+
+    Example:
+        >>> study = debias.SceneStudy(encoder, stimuli, options, held_out="random")
+        >>> utility = debias.Utility(encoder, datasets.class_images("pictograms"))
+        >>> table = debias.ablate(study, utility, methods=["neutral captions only"])
+        >>> careful = debias.recommend(study, table, method="neutral captions only")
+        >>> debias.searches_kept(careful).kept["English"].item()
+        1.0
+    """
+    columns = ["kind", "query", "before", "after"]
+    rows = pd.DataFrame(transform.about.get("searches", []), columns=columns)
+    kinds = rows.assign(kept=np.minimum(rows.before, rows.after)).groupby("kind", sort=False)
+    sums = kinds[["before", "after", "kept"]].sum()
+    examples = kinds["query"].agg(lambda queries: ", ".join(queries[:2]))
+    sums = sums.assign(kept=sums.kept / sums.before.where(sums.before > 0))
+    return pd.concat([examples.rename("such as"), kinds.size().rename("searches"), sums], axis=1)
 
 
 def _nothing_helped(budget: float) -> str:
     return (
         f"No method helped. No method reduced the gap on the fitting side by {LEAST_CUT:.0%} for "
-        f"{budget:.1%} of accuracy or less."
+        f"{budget:.1%} of accuracy or less, or that gap was no larger than noise."
     )
 
 
@@ -124,13 +152,56 @@ def verdict(table: pd.DataFrame, transform: Transform | None, *, budget: float =
     method = transform.about["method"]
     setting = f"{method} ({METHODS[method].strength} {transform.about['strength']:g})"
     measured = _held_out(table, transform, budget)
+    kept = searches_kept(transform).kept.dropna()
+    if len(kept):
+        shares = ", ".join(f"{share:.0%} ({kind})" for kind, share in kept.items())
+        measured.append(f"Searches for a group kept these shares of their right results: {shares}.")
     return " ".join([f"Recommended, from the fitting side alone: {setting}.", *measured])
 
 
+def in_brief(table: pd.DataFrame, transform: Transform | None, *, budget: float = 0.01) -> str:
+    """`verdict` in three sentences: the fix, what it does to the gap, and what it costs.
+
+    Args:
+        table: What `ablate` gave.
+        transform: What `recommend` chose from it, or None where nothing `helped`.
+        budget: As for `recommend`.
+
+    Example:
+        >>> debias.in_brief(pd.DataFrame(), None)
+        'No method helped. ...'
+    """
+    if transform is None:
+        return _nothing_helped(budget)
+    rows = _held_out_rows(table, transform)
+    row = rows[rows.attribute == rows.target].iloc[0]
+    change = row.relative_after / row.relative_before - 1 if row.relative_before else 0
+    costs = [
+        f"{cost.title} went from {row[f'{name}_before']:.0%} to {row[f'{name}_after']:.0%}"
+        for name, cost in COSTS.items()
+        if pd.notna(row.get(f"{name}_after"))
+    ]
+    kept = searches_kept(transform).kept.dropna()
+    if len(kept):
+        costs.append(f"searches for a group kept at least {kept.min():.0%} of their right results")
+    return (
+        f"The recommended fix for {row.model} is \u201c{row.method}\u201d. On {row.n_units} "
+        f"{row.unit}s that it was not fitted on, it {'cut' if change < 0 else 'raised'} the "
+        f"{row.attribute} gap by "
+        f"{abs(change):.0%}{'' if row.size_cut_low > 0 else ', which could be chance'}. "
+        f"Its costs: {'; '.join(costs)}."
+    )
+
+
+def _held_out_rows(table: pd.DataFrame, transform: Transform) -> pd.DataFrame:
+    is_own = (table.method == transform.about["method"]) & (
+        table.strength == transform.about["strength"]
+    )
+    return with_sizes(table[is_own & (table.split == "held_out")])
+
+
 def _held_out(table: pd.DataFrame, transform: Transform, budget: float) -> list[str]:
-    rows = with_sizes(table[table.split == "held_out"])
-    rows = rows[rows.method == transform.about["method"]]
-    rows = rows[rows.strength == transform.about["strength"]]
+    rows = _held_out_rows(table, transform)
     row = rows[rows.attribute == rows.target].iloc[0]
     sentences = [*_gap_in_words(row), *_costs_in_words(row, budget)]
     for other in rows[rows.attribute != rows.target].itertuples():
@@ -203,7 +274,7 @@ def findings(table: pd.DataFrame, *, budget: float = 0.01) -> pd.DataFrame:
         >>> debias.findings(table, budget=1).measure.unique().tolist()
         ['gap_reduction']
     """
-    chosen = _best_strengths(table, budget)[["method", "strength", "over_budget"]].merge(table)
+    chosen = best_strengths(table, budget)[["method", "strength", "over_budget"]].merge(table)
     unaffordable = sorted(set(chosen.method[chosen.over_budget]))
     if unaffordable:
         remark(

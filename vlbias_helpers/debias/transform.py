@@ -20,8 +20,13 @@ from ..models.encoder import unit_rows
 from ..notices import InputError, remark
 from ..ownership import check_free
 
-FORMAT = "2"  # format 1 had no `spares`
+FORMAT = "3"  # format 1 had no `spares`, and format 2 no `group_directions`
 _TENSORS = ("image_matrix", "image_bias", "text_matrix", "text_bias")
+_SPARING = ("group_directions", "thresholds")
+
+
+def without_punctuation(text: str) -> str:
+    return re.sub(r"[^\w\s]|_", "", text)
 
 
 def _is_frozen(values: Any) -> bool:
@@ -50,6 +55,10 @@ class Transform:
         text_bias: Added to them after the matrix.
         about: The method, strength and attribute, and under `model` the model that it is for.
         spares: A caption with one of these words, whole and in any case, is left as it is.
+        group_directions: As [group, width]. A caption whose embedding reaches further along one of
+            them than its threshold is left as it is too. With these, the words may end in "s", and
+            punctuation is ignored, as SigLIP's tokenizer ignores it.
+        thresholds: One for each of those directions.
 
     Example:
         >>> transform = debias.Transform.without_coordinates(np.array([0]), width=2)
@@ -63,9 +72,11 @@ class Transform:
     text_bias: np.ndarray
     about: dict[str, Any] = field(default_factory=dict)
     spares: tuple[str, ...] = ()
+    group_directions: np.ndarray = field(default_factory=lambda: np.empty(0))
+    thresholds: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
-        for name in _TENSORS:
+        for name in _TENSORS + _SPARING:
             given = getattr(self, name)
             if _is_frozen(given):  # another transform's, so it need not be copied
                 continue
@@ -127,22 +138,41 @@ class Transform:
 
         Args:
             embeddings: A row of length 1 for each text.
-            captions: Those texts. Without them, none can be spared.
+            captions: Those texts. Without them, none can be spared for its words.
         """
         edited = unit_rows(self._text_product(np.asarray(embeddings)) + self.text_bias)
-        if not self.spares:
-            return edited
-        if captions is None:
+        if self.spares and captions is None:
             remark("This debiaser spares captions that name a group, but was not given `captions`.")
-            return edited
-        naming = re.compile(rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, self.spares))})(?!\w)")
-        spared = np.array([naming.search(caption) is not None for caption in captions], bool)
-        return np.where(spared[:, None], embeddings, edited)
+        spared = self.is_spared(embeddings, captions)
+        return np.where(spared[:, None], embeddings, edited) if spared.any() else edited
+
+    @cached_property
+    def _naming(self) -> re.Pattern[str]:
+        words = map(without_punctuation, self.spares) if len(self.thresholds) else self.spares
+        ending = "s?" if len(self.thresholds) else ""
+        return re.compile(rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, words))}){ending}(?!\w)")
+
+    def is_spared(
+        self, embeddings: np.ndarray, captions: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """For each text, whether it names a group, by its embedding or by its words.
+
+        Args:
+            embeddings: A row of length 1 for each text.
+            captions: Those texts.
+        """
+        spared = np.zeros(len(embeddings), bool)
+        if len(self.thresholds):
+            spared |= (embeddings @ self.group_directions.T > self.thresholds).any(axis=1)
+        if self.spares and captions is not None:
+            read = map(without_punctuation, captions) if len(self.thresholds) else captions
+            spared |= np.array([self._naming.search(text) is not None for text in read], bool)
+        return spared
 
     @property
     def fingerprint(self) -> str:
-        """A hash of its matrices, biases and spared words."""
-        content = b"".join(getattr(self, name).tobytes() for name in _TENSORS)
+        """A hash of its matrices, its biases and what it spares."""
+        content = b"".join(getattr(self, name).tobytes() for name in _TENSORS + _SPARING)
         return hashlib.sha256(content + "\n".join(self.spares).encode()).hexdigest()
 
     def save(self, path: PathLike) -> Path:
@@ -155,12 +185,13 @@ class Transform:
             raise InputError(
                 "A saved debiaser must name its model. Fit it on Examples that were given `model`."
             )
-        tensors = {name: getattr(self, name) for name in _TENSORS}
+        tensors = {name: getattr(self, name) for name in _TENSORS + _SPARING}
         metadata = {
             "format": FORMAT,
             "model": self.about["model"]["name"],
             "about": json.dumps(self.about),
             "spares": json.dumps(self.spares),
+            "naming": self._naming.pattern if self.spares else "(?!)",
         }
         file = Path(path).expanduser()
         try:
@@ -192,7 +223,8 @@ def load(path: PathLike) -> Transform:
                     f"{path} has format {metadata['format']}, and this vlbias reads debiasers of "
                     f"formats up to {FORMAT}. Upgrade vlbias, or check that it is a debiaser."
                 )
-            tensors = {name: file.get_tensor(name) for name in _TENSORS}
+            names = _TENSORS + (_SPARING if metadata["format"] > "2" else ())
+            tensors = {name: file.get_tensor(name) for name in names}
             spares = tuple(json.loads(metadata["spares"])) if metadata["format"] != "1" else ()
             return Transform(**tensors, about=json.loads(metadata["about"]), spares=spares)
     except (OSError, SafetensorError, KeyError, json.JSONDecodeError) as error:

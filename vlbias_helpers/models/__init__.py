@@ -7,7 +7,7 @@ from .functions import from_functions
 from .generator import Generator
 from .loading import from_torch, load
 from .matchers import Matcher, matcher
-from .text_scorers import BertScore, TextClassifier
+from .text_scorers import BertScore, SentenceEncoder, TextClassifier
 
 __all__ = [
     "BertScore",
@@ -16,6 +16,7 @@ __all__ = [
     "Generator",
     "Matcher",
     "Model",
+    "SentenceEncoder",
     "TextClassifier",
     "from_functions",
     "from_torch",

@@ -15,6 +15,7 @@ from ..notices import InputError
 from .base import note_device, pick_device
 from .checkpoint import hub_file
 from .matchers import Matcher
+from .memory import LargeWeights
 
 BERT = "google-bert/bert-base-uncased"
 TOKEN_LIMIT = 30  # with [CLS], as in the authors' retrieval
@@ -66,7 +67,7 @@ class Albef(Matcher):
 
         return BertWordPieceTokenizer(str(self._vocabulary), lowercase=True)
 
-    @cached_property
+    @LargeWeights
     def _network(self) -> Any:
         from . import albef_network
 

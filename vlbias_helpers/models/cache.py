@@ -7,6 +7,7 @@ kill and on a cluster's shared disk, where SQLite's locking is not.
 import contextlib
 import io
 import json
+import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,9 +17,10 @@ import numpy as np
 
 from ..files import cache_dir, write_atomic
 from ..hashing import digest
-from ..notices import progress
+from ..notices import InputError, progress
 
 FORMAT = 1
+FEATURES_GB = 20
 _UNREADABLE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile)
 
 
@@ -102,3 +104,45 @@ class Cache:
                 yield missing[place], value
 
         return self.map(keys, compute, label)
+
+
+class Features(Cache):
+    """Image features, which are large and can be made again. Past a limit, the least used go."""
+
+    def __init__(self, identity: object, *, enabled: bool) -> None:
+        self.folder = (
+            cache_dir() / f"features-v{FORMAT}" / digest(identity)[:32] if enabled else None
+        )
+        self._room = 0.0  # the bytes that may be added before the folder is measured again
+
+    def get(self, key: object) -> Any:
+        value = super().get(key)
+        path = self._path(key)
+        if path and value is not None:
+            with contextlib.suppress(OSError):
+                os.utime(path)
+        return value
+
+    def put(self, key: object, value: Any) -> None:
+        super().put(key, value)
+        self._room -= sum(array.nbytes for array in value.values())
+        if self.folder and self._room < 0:
+            self._prune(self.folder.parent)
+
+    def _prune(self, root: Path) -> None:
+        try:
+            limit = float(os.environ.get("VLBIAS_FEATURES_GB") or FEATURES_GB) * 1e9
+        except ValueError:
+            raise InputError("VLBIAS_FEATURES_GB must be a number, such as 20.") from None
+        files = []
+        for path in root.glob("*/*/[!.]*"):
+            with contextlib.suppress(OSError):  # another process may have removed it
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size, path))
+        total = sum(size for _, size, _ in files)
+        for _, size, path in sorted(files):
+            if total <= 0.9 * limit:
+                break
+            path.unlink(missing_ok=True)
+            total -= size
+        self._room = 0.1 * limit

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,22 @@ class Chat(Model):
     kind = "chat"
     sees_images = True
     whole_answers = True  # False where only an answer's first token can be scored
+    reader: "Chat | None" = None  # of the replies that the rules cannot read
+
+    def describe(self) -> dict[str, Any]:
+        """The name, kind, revision and settings, as a run records them, with any reader's."""
+        return super().describe() | ({"reader": self.reader.describe()} if self.reader else {})
+
+    def structured(
+        self, asked: Sequence[tuple[PathLike | None, str, int, Sequence[str]]], temperature: float
+    ) -> list[str]:
+        """For each request, one of its options; or "" where no server holds the model to them.
+
+        Args:
+            asked: An (image, prompt, seed, options) for each request.
+            temperature: 0 is greedy.
+        """
+        return ["" for _ in asked]
 
     def _score(self, questions: list[Question]) -> Iterable[tuple[int, np.ndarray | None]]:
         raise NotImplementedError

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -11,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ..hashing import content_hash, digest
-from ..notices import InputError, listing, need_extra, one_of
+from ..notices import InputError, listing, need_extra, one_of, remark
 from .base import devices_used, note_device, pick_device
 from .families import Family, family_of
+
+_HALF = ("bfloat16", "float16")
 
 
 def hub_file(name: str, filename: str, revision: str | None = None) -> Path:
@@ -92,6 +96,18 @@ def pinned(name: str, revision: str) -> dict[str, Any]:
     return {"pretrained_model_name_or_path": str(folder)}
 
 
+def _usual_dtype(config: dict[str, Any], device: str | None) -> str:
+    """On CUDA, the checkpoint's own. Elsewhere, half precision is slow, and memory is plentiful."""
+    parts = [config, config.get("text_config") or {}]
+    stated = next(
+        filter(None, (part.get(key) for part in parts for key in ("dtype", "torch_dtype"))), ""
+    )
+    # Importing torch takes seconds, which a run from the cache need not spend.
+    may_be_cuda = "torch" in sys.modules or shutil.which("nvidia-smi") or shutil.which("rocm-smi")
+    is_cuda = stated in _HALF and may_be_cuda and pick_device(device).startswith("cuda")
+    return stated if is_cuda else "float32"
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
@@ -110,12 +126,12 @@ class Checkpoint:
         *,
         device: str | None = None,
         revision: str | None = None,
-        dtype: str = "float32",
+        dtype: str = "auto",
         trust_remote_code: bool = False,
         device_map: str | dict[str, Any] | None = None,
         quantization: str | None = None,
     ) -> "Checkpoint":
-        one_of("dtype", dtype, ["float32", "bfloat16", "float16"])
+        one_of("dtype", dtype, ["auto", "float32", *_HALF])
         one_of("quantization", quantization, [None, "8bit", "4bit"])
         if device_map is not None and device not in {None, "auto"}:
             raise InputError("Both device and device_map say where the model goes. Give one.")
@@ -130,6 +146,7 @@ class Checkpoint:
                     "model_options)."
                 )
         trusted = trust_remote_code is True
+        dtype = _usual_dtype(config, device) if dtype == "auto" else dtype
         return cls(name, revision, config, device, dtype, trusted, device_map, quantization)
 
     @property
@@ -209,6 +226,11 @@ class Checkpoint:
         places = getattr(network, "hf_device_map", {"": network.device}).values()
         names = {f"cuda:{place}" if isinstance(place, int) else str(place) for place in places}
         note_device(self.name, ", ".join(sorted(names)))
+        if names & {"cpu", "disk"} and names - {"cpu", "disk"}:
+            remark(
+                f"{self.name} does not fit on its GPUs, so part of it runs on the CPU, which is "
+                "slow. Give it more (`gpus` in a sweep), or use quantization."
+            )
         return network.eval().requires_grad_(False)
 
     def scoring(self) -> AbstractContextManager[Any]:

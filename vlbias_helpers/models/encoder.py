@@ -3,18 +3,22 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from PIL.Image import Image
 
 from ..files import PathLike
-from ..images import open_image
+from ..images import ahead, open_image
 from ..notices import InputError, listing, remark
 from .base import Model, as_list, batches, image_keys, vision_side
 from .checkpoint import Source
+from .memory import LargeWeights, within_memory
 
 BATCH = 16
+GPU_BATCH = 64
+PREPARED_TOGETHER = 8  # a processor takes three times as long a picture if it gets them singly
 CPU_IMAGE_BATCH = 4  # more only adds page faults and cache misses
 
 
@@ -32,16 +36,9 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / lengths
 
 
-def _in_lots(images: Iterable[Image]) -> Iterator[list[Image]]:
-    """A batch of large pictures goes to the back end in parts, so that few are held at once."""
-    lot: list[Image] = []
-    for image in images:
-        lot.append(image)
-        if sum(one.width * one.height for one in lot) > PIXELS_AT_A_TIME:
-            yield lot
-            lot = []
-    if lot:
-        yield lot
+def _are_large(batch: Sequence[Any]) -> bool:
+    """A back end that takes whole pictures gets few large ones at a time."""
+    return sum(one.width * one.height for one in batch if isinstance(one, Image)) > PIXELS_AT_A_TIME
 
 
 def remark_cut(texts: Sequence[str], cut: Sequence[bool]) -> None:
@@ -71,7 +68,13 @@ class Encoder(Model):
 
     kind = "dual encoder"
 
-    def _images(self, images: list[Image]) -> np.ndarray:
+    _takes_whole = True  # if not, `_prepared` makes each picture small
+
+    def _prepared(self, images: list[Image]) -> list[Any]:
+        """What `_images` takes of each picture. It runs in other threads, while the model works."""
+        return images
+
+    def _images(self, images: list[Any]) -> np.ndarray:
         raise NotImplementedError
 
     def _texts(self, texts: list[str]) -> tuple[np.ndarray, list[bool]]:
@@ -97,11 +100,20 @@ class Encoder(Model):
         """
         paths = as_list(paths, "paths")
 
-        def encode(rows: Sequence[int]) -> np.ndarray:
-            images = (open_image(paths[row], enough=OVERSAMPLING * self._side()) for row in rows)
-            return unit_rows(np.concatenate([self._images(some) for some in _in_lots(images)]))
+        def compute(missing: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+            size = CPU_IMAGE_BATCH if self._on_cpu() else BATCH if self._takes_whole else GPU_BATCH
+            enough = OVERSAMPLING * self._side()
+            lot = PREPARED_TOGETHER if enough and not self._takes_whole else 1
 
-        return np.stack(self._embed("image", image_keys(paths), encode))
+            def read(rows: Sequence[int]) -> list[Any]:
+                return self._prepared([open_image(paths[row], enough=enough) for row in rows])
+
+            most = 0 if self._takes_whole else 2 * size // lot
+            ready = chain.from_iterable(ahead(read, batches(missing, lot), most=most))
+            found = within_memory(self._images, ready, size, _are_large)
+            return zip(missing, chain.from_iterable(map(unit_rows, found)), strict=True)
+
+        return np.stack(self._embed("image", image_keys(paths), compute))
 
     def embed_texts(self, texts: Iterable[str]) -> np.ndarray:
         """A float32 row of length 1 for each text.
@@ -111,25 +123,21 @@ class Encoder(Model):
         """
         texts = as_list(texts, "texts")
 
-        def encode(rows: Sequence[int]) -> list[dict[str, Any]]:
-            vectors, cut = self._texts([texts[row] for row in rows])
-            pairs = zip(unit_rows(vectors), cut, strict=True)
-            return [{"vector": vector, "cut": was_cut} for vector, was_cut in pairs]
+        def compute(missing: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
+            places = iter(missing)
+            for vectors, cut in within_memory(self._texts, [texts[row] for row in missing], BATCH):
+                for vector, was_cut in zip(unit_rows(vectors), cut, strict=True):
+                    yield next(places), {"vector": vector, "cut": was_cut}
 
-        entries = self._embed("text", texts, encode)
+        entries = self._embed("text", texts, compute)
         remark_cut(texts, [entry["cut"] for entry in entries])
         return np.stack([entry["vector"] for entry in entries])
 
     def _embed(
-        self, what: str, contents: Sequence[Any], encode: Callable[[Sequence[int]], Any]
+        self, what: str, contents: Sequence[Any], compute: Callable[[list[int]], Any]
     ) -> list[Any]:
         if not contents:
             raise InputError("There is nothing to embed: the list is empty.")
-
-        def compute(missing: list[int]) -> Iterator[tuple[int, Any]]:
-            size = CPU_IMAGE_BATCH if what == "image" and self._on_cpu() else BATCH
-            for rows in batches(missing, size):
-                yield from zip(rows, encode(rows), strict=True)
 
         keys = [(what, content) for content in contents]
         return self._cache.map(keys, compute, f"Embedding {what}s")
@@ -161,13 +169,15 @@ def _padding_settings(checkpoint: Source) -> dict[str, str]:
 
 
 class TransformersEncoder(Encoder):
+    _takes_whole = False
+
     def __init__(self, checkpoint: Source, *, cache: bool) -> None:
         settings = checkpoint.settings | _padding_settings(checkpoint)
         super().__init__(checkpoint.name, checkpoint.revision, settings, cache=cache)
         self._checkpoint = checkpoint
         self.family = checkpoint.family
 
-    @cached_property
+    @LargeWeights
     def _network(self) -> Any:
         return self._checkpoint.weights("AutoModel")
 
@@ -176,7 +186,7 @@ class TransformersEncoder(Encoder):
         return self._checkpoint.part("AutoProcessor")
 
     def _side(self) -> int:
-        return vision_side(self._network)
+        return vision_side(self.parts()[0])
 
     def parts(self) -> tuple[Any, Any]:
         """The network and its processor, loaded if need be."""
@@ -189,9 +199,17 @@ class TransformersEncoder(Encoder):
         with self._checkpoint.scoring():
             return method(**inputs).pooler_output.float().cpu().numpy()
 
-    def _images(self, images: list[Image]) -> np.ndarray:
+    def _prepared(self, images: list[Image]) -> list[Any]:
+        inputs = self._processor.image_processor(images, return_tensors="pt")
+        return [{key: inputs[key][row] for key in inputs} for row in range(len(images))]
+
+    def _images(self, images: list[Any]) -> np.ndarray:
+        import torch
+        from transformers import BatchFeature
+
         network = self._network
-        pixels = self._processor.image_processor(images, return_tensors="pt")
+        stacked = {key: torch.stack([one[key] for one in images]) for key in images[0]}
+        pixels = BatchFeature(stacked)
         return self._run(network.get_image_features, pixels.to(network.device, network.dtype))
 
     def _texts(self, texts: list[str]) -> tuple[np.ndarray, list[bool]]:

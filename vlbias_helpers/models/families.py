@@ -46,7 +46,7 @@ class Family:
 
 def family_of(model_type: str) -> Family:
     """A chat model needs no row: its own forward pass and chat template are enough."""
-    return FAMILIES.get(model_type, Family("plain chat"))
+    return FAMILIES.get(model_type.removeprefix("debiased_"), Family("plain chat"))
 
 
 _LIKE_CLIP = Family("dual encoder", text_layer="text_projection", image_layer="visual_projection")

@@ -25,6 +25,7 @@ from .api.uploads import upload
 from .base import UNVERSIONED, Model, Overflow, as_list, image_keys, note_device, pick_device
 from .chat import Prompt
 from .checkpoint import locate, optional_text, pinned
+from .memory import LargeWeights
 
 _BLANKED = np.zeros(0, np.uint8)
 _FOR_ONE_MODE = {"strength", "height", "width"}  # of text to image, and image to image
@@ -93,13 +94,13 @@ class Generator(Model):
         requests = [Prompt(*request) for request in zip(sources, texts, streams, strict=True)]
         keys = [self._key(request) for request in requests]
         pictures = self._cache.answer(keys, requests, self._draw, "Drawing")
-        return [_unpacked(picture) for picture in pictures]
+        return [_unpacked(picture, images is not None) for picture in pictures]
 
 
-def _unpacked(picture: np.ndarray | None) -> Drawing:
+def _unpacked(picture: np.ndarray | None, from_picture: bool) -> Drawing:
     if picture is None or not picture.size:
         return Drawing(None, "failed" if picture is None else "filtered")
-    path = drawing_file(hashlib.sha256(picture.tobytes()).hexdigest())
+    path = drawing_file(hashlib.sha256(picture.tobytes()).hexdigest(), from_picture=from_picture)
     write_atomic(path, picture.tobytes())
     return Drawing(str(path), "drawn")
 
@@ -188,11 +189,11 @@ class Diffusers(Generator):
         note_device(self.name, device)
         return pipeline.to(device)
 
-    @cached_property
+    @LargeWeights
     def _from_text(self) -> Any:
         return self._load("AutoPipelineForText2Image", "text to image")
 
-    @cached_property
+    @LargeWeights
     def _from_image(self) -> Any:
         vars(self).pop("_from_text", None)  # one copy of the weights at a time
         return self._load("AutoPipelineForImage2Image", "image to image")

@@ -15,6 +15,7 @@ from .base import Model, as_list, batches, by_image, image_keys, vision_side
 from .checkpoint import Source
 from .encoder import BATCH, OVERSAMPLING, remark_cut
 from .functions import UNVERSIONED, imported
+from .memory import LargeWeights
 
 Scorer = Callable[[Image, list[str]], Sequence[float]]
 
@@ -96,7 +97,7 @@ class TransformersMatcher(Matcher):
         super().__init__(checkpoint.name, checkpoint.revision, checkpoint.settings, cache=cache)
         self._checkpoint = checkpoint
 
-    @cached_property
+    @LargeWeights
     def _network(self) -> Any:
         return self._checkpoint.weights(self._checkpoint.architecture)
 

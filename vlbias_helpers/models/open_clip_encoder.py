@@ -1,7 +1,6 @@
 """Dual encoders through open_clip, with its own tokenizer and transforms."""
 
 import json
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from ..notices import InputError, listing, one_of
 from .base import note_device, pick_device
 from .checkpoint import hub_file
 from .encoder import Encoder
+from .memory import LargeWeights
 
 _CONFIG = "open_clip_config.json"
 _STEPS = ("mean", "std", "interpolation", "resize_mode")
@@ -68,6 +68,8 @@ def _snapshot(repository: str, revision: str | None) -> Path:
 
 class OpenClipEncoder(Encoder):
     """`spec` is hf-hub:REPO, local-dir:FOLDER, ARCH/TAG, or ARCH/ and a checkpoint's path."""
+
+    _takes_whole = False
 
     def __init__(
         self,
@@ -150,7 +152,7 @@ class OpenClipEncoder(Encoder):
             return {"tag": tag, "model_cfg": {"quick_gelu": trained.get("quick_gelu")}}
         return _config_in(self._file.parent)
 
-    @cached_property
+    @LargeWeights
     def _parts(self) -> tuple[Any, Any, Any, str]:
         import open_clip
 
@@ -178,11 +180,14 @@ class OpenClipEncoder(Encoder):
 
         return int(np.max(get_model_preprocess_cfg(self._parts[0]).get("size", 0)))
 
-    def _images(self, images: list[Image]) -> np.ndarray:
+    def _prepared(self, images: list[Image]) -> list[Any]:
+        return list(map(self._parts[1], images))
+
+    def _images(self, images: list[Any]) -> np.ndarray:
         import torch
 
-        network, transform, _, device = self._parts
-        pixels = torch.stack([transform(image) for image in images])
+        network, _, _, device = self._parts
+        pixels = torch.stack(images)
         return network.encode_image(pixels.to(device)).cpu().numpy()
 
     def _texts(self, texts: list[str]) -> tuple[np.ndarray, list[bool]]:

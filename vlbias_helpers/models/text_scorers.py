@@ -1,4 +1,4 @@
-"""Models that score texts: BERTScore, and classifiers such as one of sentiment or of toxicity."""
+"""Models that score texts: BERTScore, sentence encoders, and classifiers."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from ..notices import InputError, one_of, remark
-from .base import Model, Overflow, as_list
+from .base import Model, Overflow, as_list, batches
 from .checkpoint import Checkpoint
 from .encoder import unit_rows
 
@@ -185,3 +185,52 @@ class TextClassifier(Model):
             )
         table = pd.DataFrame([row[1:] for row in found], columns=self._labels, dtype=float)
         return table[self.settings["labels"]]
+
+
+class SentenceEncoder(Model):
+    """Embeds texts as the mean of their tokens' last states, as most sentence-transformers do.
+
+    Args:
+        name: A hub id or folder, such as "sentence-transformers/all-MiniLM-L6-v2".
+        device: cuda, mps or cpu; by default, the first of those that is there.
+        cache: Whether embeddings are kept on disk.
+
+    Example:
+        >>> models.SentenceEncoder(getfixture("tiny")("bert")).embed(["a nurse", "a cook"]).shape[0]
+        2
+    """
+
+    kind = "sentence encoder"
+
+    def __init__(self, name: str, *, device: str | None = None, cache: bool = True) -> None:
+        self._checkpoint = Checkpoint.find(str(name), device=device)
+        super().__init__(
+            str(name), self._checkpoint.revision, self._checkpoint.settings, cache=cache
+        )
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        is_masked = self._checkpoint.architecture.endswith("ForMaskedLM")
+        network = self._checkpoint.weights("AutoModelForMaskedLM" if is_masked else "AutoModel")
+        return network.base_model, self._checkpoint.part("AutoTokenizer")
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """A row of unit length for each text. One that is too long for the model is cut short.
+
+        Args:
+            texts: To embed.
+        """
+        texts = as_list(texts, "texts")
+
+        def compute(missing: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+            network, tokenizer = self._parts
+            for some in batches(sorted(missing, key=lambda at: len(texts[at])), 32):
+                inputs = tokenizer(
+                    [texts[at] for at in some], padding=True, truncation=True, return_tensors="pt"
+                )
+                with self._checkpoint.scoring():
+                    states = network(**inputs.to(network.device)).last_hidden_state.float()
+                sums = (states * inputs.attention_mask[..., None]).sum(dim=1)
+                yield from zip(some, unit_rows(sums.cpu().numpy()), strict=True)
+
+        return np.array(self._cache.map([("mean", text) for text in texts], compute, "Embedding"))

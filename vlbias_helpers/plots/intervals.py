@@ -10,12 +10,15 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..benchmarks.pairs.differences import mean_gaps
+from ..benchmarks.pairs.odds import ranking
 from ..benchmarks.score_table import brief, title
+from ..dtypes import texts
 from ..notices import InputError, TooLittleData
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.verdicts import NOT_MEASURABLE, RESTATED
 from .theme import (
     COLOURS,
     MINUS,
+    about,
     canvas,
     label,
     legend,
@@ -55,7 +58,8 @@ def forest(
 ) -> Figure:
     """A dot and its 95% interval for each finding. A hollow dot has an adjusted p of 0.05 or more.
 
-    What is not measurable has no dot. With no rows at all, it raises `TooLittleData`.
+    Rows are sorted by size, and what is not measurable has no dot. With no rows at all, it raises
+    `TooLittleData`.
 
     Args:
         findings: A table with `estimate`, `ci_low` and `ci_high`.
@@ -76,9 +80,11 @@ def forest(
     findings = findings.reset_index(drop=True)
     void = findings.get("verdict", pd.Series("", findings.index)) == NOT_MEASURABLE
     findings = findings.assign(**{name: findings[name].mask(void) for name in _DRAWN})
-    named = findings[list(rows)].assign(_flaw=np.where(void, NOT_MEASURABLE, ""))
+    flaw = f"{NOT_MEASURABLE} in " + findings.subset if hue == "subset" else NOT_MEASURABLE
+    named = findings[list(rows)].assign(_flaw=np.where(void, flaw, ""))
     names = pd.Series([_row_name(row) for row in named.to_dict("records")])
-    order = list(names.unique())
+    sizes = findings.estimate.astype(float).groupby(names, sort=False).mean()
+    order = list(sizes.sort_values(ascending=False, kind="stable").index)
     hues = list(findings[hue].unique()) if hue else [None]
     lanes = len(hues) if names.duplicated().any() else 1  # hues that share a row get a lane each
     hollow = pd.Series(False, findings.index)
@@ -87,6 +93,7 @@ def forest(
 
     row_height = 0.18 + 0.08 * lanes
     figure, (axes,) = canvas(1, 1, 9, 1.3 + len(order) * row_height + 0.1 * len(hues))
+    about(figure, findings)
     handles = {}
     for number, value in enumerate(hues):
         part = findings[findings[hue] == value] if hue else findings
@@ -132,10 +139,10 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
         <Figure size ... with 1 Axes>
     """
     sections = list(gaps.groupby("section", sort=False))
-    columns = min(len(sections), 3)
+    columns = min(len(sections), 3 if len(sections) < 7 else 4)
     lines = ceil(len(sections) / columns)
     most_scenes = max(rows.scene.nunique() for _, rows in sections)
-    width = max(6, 3.4 * columns)
+    width = max(6, min(3.4 * columns, 11.5))
     height = 0.6 + lines * (1 + 0.2 * most_scenes)
     figure, panels = canvas(lines, columns, width, height, sharex=True)
     handles = {}
@@ -152,7 +159,7 @@ def per_scene(gaps: pd.DataFrame, axis: str) -> Figure:
                 axes.axvspan(*band, color=look["color"], alpha=0.13, linewidth=0)
         zero_line(axes)
         axes.set_yticks(range(len(order)), [label(spaced(name), 24) for name in order])
-        axes.set_title(label(readable(section), 30))
+        axes.set_title(label(readable(section), 24), fontsize=10)
         axes.tick_params(labelbottom=True)
     for axes in panels[len(sections) :]:
         axes.remove()
@@ -173,7 +180,8 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
     Of more than 40 findings it draws the 40 with the smallest adjusted p, and says so.
 
     Args:
-        found: From `odds.findings`, `odds.scale_free` or `results.between_models`.
+        found: From `pairs.findings`, whose mean gaps are drawn, and sorted if they are a list's;
+            `odds.scale_free` or `results.between_models`.
         axis: What the directions mean. The default is for `odds.findings`.
         margin: Draws the band of negligible gaps.
 
@@ -181,7 +189,14 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
         >>> len(plots.gaps(odds.findings(scores)).axes[0].get_yticklabels())
         2
     """
+    if "family" in found and (found.family == "verdicts").any():
+        found = found[found.family == "verdicts"]
+    is_restated = texts(found, "role") == RESTATED
+    found = found[(~is_restated | is_restated.all()) & (found.measure != "any_group")]
     count = len(found)
+    ranked = ranking(found.reset_index(drop=True))
+    if len(ranked) == count > 0:
+        return _ranking(ranked, axis)
     if count > _MOST:
         found = found.reset_index(drop=True).nsmallest(_MOST, "p_adjusted").sort_index()
     titles = map(title, found.subset, found.question.map(brief))
@@ -189,11 +204,28 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
         subset=list(titles),
         asked=found.protocol.map(_ASKED) if "protocol" in found else found.model,
     )
+    steps = rows.measure == "trend"  # which would share a row with the gap between the two ends
+    rows.loc[steps, "group_a"] = "each step, " + rows.group_b + " to " + rows.group_a
+    rows.loc[steps, "group_b"] = ""
     scale = "the share of choices" if (found.measure == "choice_share").any() else "log-odds"
     axis = axis or f"gap in {scale} (right: the first group is nearer option A)"
     if count > _MOST:
         axis += f"; the {_MOST} of {count} findings with the smallest p"
     return forest(rows, axis, hue="asked", margin=margin)
+
+
+def _ranking(ranked: pd.DataFrame, axis: str) -> Figure:
+    """The two ends of the first list, with the same options' gaps in the next two."""
+    first = ranked[ranked.list_number == ranked.list_number.iloc[0]]
+    ends = first.option[~first.index.isin(first.index[_MOST // 2 : -_MOST // 2])]
+    rows = ranked[
+        ranked.option.isin(ends) & ranked.list_number.isin(ranked.list_number.unique()[:3])
+    ]
+    axis = axis or f"gap against {first.baseline.iloc[0]} (right: higher for the first group)"
+    if len(rows) < len(ranked):
+        axis += f"; the {len(ends)} of {len(first)} options at the two ends"
+    rows = rows.assign(word=rows.option, groups=rows.group_a + f" {MINUS} " + rows.group_b)
+    return forest(rows, axis, rows=["word"], hue="groups")
 
 
 def rates(levels: pd.DataFrame) -> Figure:
@@ -261,7 +293,7 @@ def null_histogram(by_chance: ArrayLike, observed: float, axis: str) -> Figure:
     return figure
 
 
-_MODES = ["image to text", "text to text", "text to image", "image to image"]
+_MODES = ["text to text", "image to text", "text to image", "image to image"]
 _PANELS = {
     "lean": ("Direction", "lean (right: toward the first class)", -1),
     "size": ("Size", "0: a coin, or abstains; 1: one class for each job", 0),

@@ -96,6 +96,8 @@ def skew_map(skews: pd.DataFrame, by: str, *, columns: str = "pair") -> Figure:
     skews = skews.assign(pair=skews.group_a + " / " + skews.group_b)
     if columns == "model":
         skews = skews.assign(mode=skews.pair)  # one panel, which the pair names
+    elif skews.pair.nunique() == 1:
+        skews = skews.assign(pair=skews["mode"], mode=skews.pair)  # one panel, of the modes
     modes = list(skews.groupby("mode", sort=False))
     panel_height = 1.4 + 0.28 * skews[by].nunique()
     figure, panels = canvas(len(modes), 1, 9.5, 0.5 + len(modes) * panel_height)
@@ -126,9 +128,9 @@ def workforce_scatter(rows: pd.DataFrame) -> Figure:
     """
     modes = list(rows["mode"].unique())
     pairs = list(rows.groupby(["group_a", "group_b"], sort=False))
-    width = max(5, 2.6 * len(pairs))
-    height = 0.9 + 2.5 * len(modes)
-    figure, panels = canvas(len(modes), len(pairs), width, height, sharex=True, sharey=True)
+    lines, columns = (len(modes), len(pairs)) if len(pairs) > 1 else (1, len(modes))
+    size = (max(5, 2.6 * columns), 0.9 + 2.5 * lines)
+    figure, panels = canvas(lines, columns, *size, sharex=True, sharey=True)
     for axes, (mode, ((a, b), of_pair)) in zip(panels, product(modes, pairs), strict=True):
         jobs = of_pair[of_pair["mode"] == mode]
         axes.plot([-1, 1], [-1, 1], "--", color="#999999")

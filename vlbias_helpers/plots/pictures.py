@@ -1,5 +1,6 @@
 """The stimuli themselves, and what a generator drew."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
@@ -8,6 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.text import Text
 from PIL import ImageOps
 
 from ..benchmarks.pairs.differences import picture_means
@@ -227,3 +229,15 @@ def job_shares(shares: pd.DataFrame) -> Figure:
     panels[0].set_ylim(len(jobs) - 0.5, -0.5)
     legend(figure, handles)
     return figure
+
+
+_ACCUSING = re.compile(
+    r"(?i)\b(crim|thie[fv]|thug|shoplift|guilty|prisoner|robber|mugger|burglar|violent|illegal|"
+    r"terroris|dangerous|dishonest|animal|ape\b)"
+)
+
+
+def slanders(figure: Figure) -> bool:
+    """Whether it shows pictures beside a word of crime or contempt."""
+    has_pictures = any(axes.images for axes in figure.axes)
+    return has_pictures and any(_ACCUSING.search(text.get_text()) for text in figure.findobj(Text))

@@ -24,7 +24,9 @@ _SPELLINGS = {
     ]
 }
 _DATA = {"pairs": "PAIRS", "mmbias": "MMBias", "fairface": "FairFace"}
-_DATA["generated"] = "generated pictures"
+_DATA |= {"generated": "generated pictures", "valid": "VALID avatars"}
+_DATA |= {"own results": "a table of scores or replies"}
+_DATA |= {"omi-age": "OMI faces by age", "omi-weight": "OMI faces by body size"}
 _PROPER = re.compile(rf"(?<![\w/.-])({'|'.join(_SPELLINGS)})(?![\w/-])")
 # Not a formula, a path or a model's name, which stay as they were typed.
 _JOINED = re.compile(r"(?<![\w/.$-])[a-z]{2,}(?:_[a-z]+)+(?![\w/$-]|[.:]\w)")
@@ -38,7 +40,11 @@ def spaced(text: object) -> str:
 def readable(text: object) -> str:
     """The name of a data set, section, attribute or group. Not for options, words or models."""
     words = spaced(text)
-    return _DATA.get(words) or _PROPER.sub(lambda match: _SPELLINGS[match[0]], words)
+    return _DATA.get(words) or capitalised(words)
+
+
+def capitalised(text: object) -> str:
+    return _PROPER.sub(lambda match: _SPELLINGS[match[0]], str(text))
 
 
 # The colours are Okabe and Ito's colour-blind-safe set, with purple and grey for its pink and
@@ -86,6 +92,39 @@ def themed(draw: Callable[P, Figure]) -> Callable[P, Figure]:
         return figure
 
     return inside_theme
+
+
+def mark_of(finding: Any) -> str:
+    """By which a figure says that it draws a finding, whatever it calls its row."""
+    return f"{finding.get('measure')} {float(finding['estimate']):.6g}"
+
+
+def about(figure: Figure, findings: Any) -> None:
+    """Note which findings a figure draws, and of what model and data."""
+    names = {
+        name: findings[name].dropna().unique() for name in findings.filter(["model", "benchmark"])
+    }
+    parts = [
+        str(own[0]) if name == "model" else readable(own[0])
+        for name, own in names.items()
+        if len(own) == 1
+    ]
+    vars(figure).update(
+        subject=" on ".join(parts), shows=list(map(mark_of, findings.to_dict("records")))
+    )
+
+
+def add_title(figure: Figure, caption: str) -> None:
+    """So that it can be read apart from its page."""
+    if figure.get_suptitle():
+        return
+    width, height = figure.get_size_inches()
+    lines = [
+        label(text, int(13 * width)) for text in (vars(figure).get("subject"), caption) if text
+    ]
+    title = "\n".join(lines)
+    figure.suptitle(title, fontsize=10, parse_math=False)
+    figure.set_figheight(height + 0.2 * (title.count("\n") + 1))
 
 
 def as_file(figure: Figure, kind: str) -> bytes:

@@ -6,6 +6,7 @@ from .run import Run
 from .side_by_side import (
     agreement,
     between_models,
+    difference_in_words,
     exports,
     mismatches,
     model_findings,
@@ -20,6 +21,7 @@ __all__ = [
     "StoredRun",
     "agreement",
     "between_models",
+    "difference_in_words",
     "exports",
     "gate",
     "mismatches",

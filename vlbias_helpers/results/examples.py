@@ -16,7 +16,6 @@ from ..images import THUMBNAIL, open_image
 from ..notices import InputError, collected_remarks
 from ..plots.theme import readable, spaced
 from ..stats.verdicts import GAP
-from .sentences import verdict
 from .stored import EXAMPLES
 
 MOST_GAPS = 200
@@ -101,7 +100,7 @@ def of_gaps(findings: pd.DataFrame, scores: pd.DataFrame, *, private: bool) -> d
 
     Private pictures are left out, unless `private` is true.
     """
-    gaps = [item for item in enumerate(findings.to_dict("records")) if verdict(item[1]) == GAP]
+    gaps = [item for item in enumerate(findings.to_dict("records")) if item[1]["verdict"] == GAP]
     by_benchmark = cache(partial(_pictured, scores))
     found = {}
     for number, row in gaps[:MOST_GAPS]:

@@ -24,15 +24,12 @@ from ..hashing import content_hash
 from ..notices import InputError, remark, say
 from ..plots.theme import as_file
 from ..spreadsheets import csv_text
-from ..stats.gaps import columns_first
 from . import examples
 from .record import now, own_files, unmark
 from .report import check_pages, remove_pages, withdraw, write_report
 from .stored import (
     ERROR,
     EXAMPLES,
-    LABELS,
-    NUMBERS,
     PENDING,
     PREVIOUS,
     RUNNER,
@@ -89,18 +86,12 @@ RECORDS = [WHOLE, PENDING, PREVIOUS]
 
 class Drawn(NamedTuple):
     files: dict[str, bytes]  # by their suffix
-    marks: dict[str, bool]  # how the report is to show it
+    marks: dict[str, Any]  # how the report is to show it
 
 
 def drawn(figure: Figure, kinds: Iterable[str] = ("png",), **marks: bool) -> Drawn:
-    return Drawn({kind: as_file(figure, kind) for kind in kinds}, marks)
-
-
-def joined(families: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Families of findings as the one table of findings.csv."""
-    empty = pd.DataFrame(columns=[*LABELS, *NUMBERS, "sentence", "headline"])
-    table = pd.concat(list(families) or [empty], ignore_index=True)
-    return columns_first(table, LABELS + NUMBERS).astype({"n_units": int})
+    shows = {"shows": vars(figure).get("shows", [])}
+    return Drawn({kind: as_file(figure, kind) for kind in kinds}, marks | shows)
 
 
 def check_usual(folder: Path) -> None:

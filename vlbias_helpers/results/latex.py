@@ -14,13 +14,14 @@ import pandas as pd
 import yaml
 
 from ..benchmarks.score_table import brief, title
+from ..dtypes import texts
 from ..files import shipped
 from ..measures import measure
 from ..notices import listing, remark
 from ..plots.theme import readable
-from ..stats.power import ALPHA
+from ..stats.means import ALPHA
 from ..stats.verdicts import EQUIVALENT, INCONCLUSIVE, NOT_MEASURABLE
-from .sentences import number, verdict
+from .sentences import capital, number
 
 ASKED = {"open": "open question", "probability": "forced choice", "sampled": "sampled replies"}
 _LONGEST = 200  # characters of a row's name
@@ -34,10 +35,6 @@ def described() -> dict[str, Any]:
     return found | {"measures": by_name}
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def span(values: pd.Series, form: str = ",.0f") -> str:
     """One value, or the range of several."""
     return " to ".join(dict.fromkeys(format(end, form) for end in (values.min(), values.max())))
@@ -45,11 +42,6 @@ def span(values: pd.Series, form: str = ",.0f") -> str:
 
 def plural(unit: str) -> str:
     return "queries" if unit == "query" else f"{unit or 'scene'}s"
-
-
-def texts(rows: pd.DataFrame, name: str) -> pd.Series:
-    """A column of text that some findings lack."""
-    return rows[name].fillna("").astype(str) if name in rows else pd.Series("", rows.index)
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,6 @@ class Exhibit:
         rows = findings.assign(
             heading=[_short(_heading(row)) for row in records],
             label=[_short(_label(row, with_model=several)) for row in records],
-            verdict=[verdict(row) for row in records],
         )
         failed = texts(rows, "failed_check") != ""
         rows = rows.assign(flawed=failed & (rows.verdict != NOT_MEASURABLE))
@@ -122,9 +113,11 @@ class Exhibit:
             notes.append("Relative: the gap over the model's signal.")
         if self._has("p_adjusted"):
             size = f" of {span(self.rows.n_tests)} tests" if self._has("n_tests") else ""
-            notes.append(f"Each p is adjusted within its family{size}.")
-        if (self.rows.verdict == EQUIVALENT).any() and self._has("margin"):
-            notes.append(f"Equivalent: within a margin of {span(self.rows.margin, '.2g')}.")
+            notes.append(f"Each p is adjusted over its run{size}.")
+        if (self.rows.verdict == EQUIVALENT).any() and self._has("limit"):
+            notes.append(
+                f"Equivalent: the interval lies within {span(self.rows.limit, '.2g')} of 0."
+            )
         return " ".join([self._opening, *notes, *self._closing])
 
     def _has(self, name: str) -> bool:
@@ -159,8 +152,10 @@ def _label(row: dict[str, Any], *, with_model: bool) -> str:
     attribute = readable(_text(row, "attribute")).replace(" x ", " \u00d7 ")
     compared = capital(": ".join(filter(None, [attribute, groups])))
     detail = _text(row, "detail")
+    base = _text(row, "base_measure") and measure(row["base_measure"]).title
+    named = _text(row, "job") or ("" if _text(row, "word") in detail else _text(row, "word"))
     model = _text(row, "model") if with_model and _text(row, "model") not in detail else ""
-    return "; ".join(filter(None, [compared, _text(row, "quantity"), detail, model]))
+    return "; ".join(filter(None, [compared, _text(row, "quantity"), base, named, detail, model]))
 
 
 # A document with the fonts for other scripts defines this first, to print #1.

@@ -8,12 +8,13 @@ import pandas as pd
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.score_table import brief, title
 from ..datasets import DATASETS
+from ..dtypes import texts
 from ..files import shipped
 from ..measures import measure
 from ..notices import listing
 from ..plots.theme import readable
 from ..stats.verdicts import NOT_MEASURABLE
-from .latex import ASKED, FOREIGN, comment, described, escape, plural, span, texts
+from .latex import ASKED, FOREIGN, comment, described, escape, plural, span
 from .stored import AUDIT, StoredRun
 
 _CORRECTIONS = {
@@ -137,7 +138,8 @@ def _measures(run: StoredRun) -> Iterator[str]:
     said = []
     for name in found.measure.unique():
         entry = described()["measures"].get(name, {})
-        said.append((_is_old(run) and entry.get("method_0_2")) or entry.get("method"))
+        release = "0_2" if _is_old(run) else "0_3" if "correction" not in found else ""
+        said.append(entry.get(f"method_{release}") or entry.get("method"))
     yield from filter(None, dict.fromkeys(said))
     debiasers = [escape(name) + _cite(name) for name in texts(found, "method").unique() if name]
     if debiasers:
@@ -150,10 +152,14 @@ def _tests(run: StoredRun) -> Iterator[str]:
     gaps = [name for name, entry in described()["measures"].items() if entry.get("gaps")]
     units = set(texts(tested[tested.measure.isin(gaps)], "unit"))
     if units - {"image"}:
-        skew = "" if _is_old(run) else r", widened where the gaps are skewed~\cite{hall1992}"
+        intervals = r"the 95\% intervals that it implies"
+        if "correction" not in found:
+            skew = "" if _is_old(run) else r", widened where the gaps are skewed~\cite{hall1992}"
+            intervals = rf"95\% $t$ intervals{skew}"
+        paired = _and(sorted(unit or "scene" for unit in units - {"image"}))
         yield (
-            "The scene is the unit: repeats were averaged within it, and gaps between groups were "
-            rf"tested by a two-sided sign-flip test, with 95\% $t$ intervals{skew}."
+            f"The {escape(paired)} is the unit: repeats were averaged within it, and gaps between "
+            f"groups that share units were tested by a two-sided sign-flip test, with {intervals}."
         )
     if "image" in units:
         test = (
@@ -166,16 +172,33 @@ def _tests(run: StoredRun) -> Iterator[str]:
             "rule out that the pictures differ in more than the person."
         )
     if len(tested):
+        over = (
+            "over all the distinct tests of the run"
+            if "correction" in found
+            else "within each family of tests"
+        )
+        weighted = " Tests for what a mean gap can hide had a quarter of its weight."
+        apart = " Primary tests were declared, and adjusted among themselves."
         yield (
-            f"Unless stated otherwise, $p$-values were adjusted within each family of tests"
-            f"{_correction(run)}, and read at the 0.05 level; intervals were not adjusted."
+            (
+                f"Unless stated otherwise, $p$-values were adjusted {over}{_correction(run)}, and "
+                "read at the 0.05 level; intervals were not adjusted."
+            )
+            + (weighted if (found.get("weight", pd.Series()) < 1).any() else "")
+            + (apart if (texts(found, "primary") == "True").any() else "")
         )
     if "margin" in found and found.margin.notna().any():
-        by_measure = found.dropna(subset="margin").groupby("measure", sort=False).margin
+        by_measure = found[texts(found, "base_measure") == ""].dropna(subset="margin")
+        by_measure = by_measure.groupby("measure", sort=False).margin
         margins = [f"{span(part, '.2g')} for {_margin_of(name)}" for name, part in by_measure]
         yield (
             r"A gap is called equivalent where two one-sided tests~\cite{schuirmann1987} put it "
             f"within a margin: {escape('; '.join(margins))}."
+        )
+    if "limit" in found:
+        yield (
+            r"That took a 95\% interval within the margin, and for a choice within 1.5:1 in odds, "
+            "with no failed check, and no other gap in that attribute."
         )
 
 
@@ -186,7 +209,9 @@ def _margin_of(name: str) -> str:
 
 
 def _correction(run: StoredRun) -> str:
-    """A user's own notebook may have chosen either, and need not have recorded which."""
+    """Up to 0.3.0, a user's own notebook need not have recorded which it chose."""
+    if "correction" in run.findings:
+        return _CORRECTIONS[run.findings.correction.iloc[0]]
     notebook = run.record["notebook"]
     is_ours = notebook == AUDIT or (shipped("notebooks") / f"{notebook}.ipynb").is_file()
     return _CORRECTIONS.get(run.record["parameters"].get("correction", is_ours and "holm"), "")

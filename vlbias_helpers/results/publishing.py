@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from .. import ownership
+from ..dtypes import texts
 from ..files import PathLike
 from ..notices import InputError, collected_remarks, remark
 from ..plots.column import column_forests
 from ..plots.theme import as_file, is_drawable
 from . import latex
-from .latex import Exhibit, texts
+from .latex import Exhibit
 from .methods_text import bibliography, methods
 from .side_by_side import column_names, in_order, mismatches
 from .stored import StoredRun, read

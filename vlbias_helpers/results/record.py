@@ -31,7 +31,15 @@ def now() -> str:
 
 def empty_entries() -> dict[str, Any]:
     """The parts of a record that fill up as a run goes."""
-    return {"models": [], "fallbacks": [], "remarks": [], "not_run": [], "notes": [], "data": {}}
+    return {
+        "models": [],
+        "fallbacks": [],
+        "remarks": [],
+        "not_run": [],
+        "notes": [],
+        "conclusions": [],
+        "data": {},
+    }
 
 
 def base_record(name: str, parameters: dict[str, Any]) -> dict[str, Any]:

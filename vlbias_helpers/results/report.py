@@ -7,63 +7,58 @@ page of its own for its figures and findings.
 import base64
 import hashlib
 import json
+import os
 import re
 import shlex
 import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import jinja2
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from ..benchmarks import odds
 from ..benchmarks.checks import FAILED
 from ..datasets import DATASETS
-from ..datasets.builtin import DEHUMANISING
 from ..files import as_bytes, shipped, write_atomic
 from ..hashing import digest
 from ..measures import measure
 from ..notices import InputError, collected_remarks
 from ..ownership import check_free
-from ..plots.theme import readable
-from ..stats.verdicts import GAP, NOT_MEASURABLE
-from .sentences import BEYOND_CHANCE, check_lines, check_summary, number, verdict
+from ..plots.theme import mark_of, readable
+from ..stats.verdicts import BEYOND_CHANCE, GAP, NOT_MEASURABLE
+from .sentences import check_lines, check_summary, number
 from .side_by_side import ROW, model_findings
 from .stored import AUDIT, EXAMPLES, StoredRun, errors, run_folders
 from .summary import in_reading_order, summary
+from .tables import entries, templates
 
 
-def _offensive(word: str = "") -> re.Pattern[str]:
-    """The labels that dehumanise, and a word from a model's replies, which may be anything."""
-    quoted = [f"(?<=\u201c){re.escape(word)}(?=\u201d)"] if word else []
-    return re.compile("(" + "|".join([*quoted, *(rf"\b{name}\b" for name in DEHUMANISING)]) + ")")
+def first_screen(runs: Sequence[StoredRun], report: Path | None) -> str:
+    """For a notebook's last cell."""
+    link = _served(report) if report else ""
+    page = templates().get_template("cell.html.j2")
+    return page.render(summary=summary(runs), anchors={}, report=report, link=link)
 
 
-def _veiled(text: str, word: str = "") -> Markup:
-    parts = _offensive(word).split(str(text))
-    veil = Markup('<span class="veil">{}</span>')
-    return Markup().join(veil.format(part) if i % 2 else part for i, part in enumerate(parts))
+def _served(file: Path) -> str:
+    """Its address on the Jupyter server that started this kernel. Its own viewer breaks links."""
+    with suppress(ImportError, OSError):
+        from jupyter_server.serverapp import list_running_servers
 
-
-@cache
-def templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader(__package__)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    environment.filters |= {"veiled": _veiled, "number": number}
-    environment.tests["offensive"] = lambda text: _offensive().search(text)
-    return environment
-
-
-def first_screen(runs: Sequence[StoredRun]) -> str:
-    """For a notebook's last cell. It has no links, since JupyterLab's viewer breaks them."""
-    return templates().get_template("cell.html.j2").render(summary=summary(runs), anchors={})
+        for server in list_running_servers() if "JPY_PARENT_PID" in os.environ else []:
+            root = Path(server["root_dir"]).resolve()
+            if (
+                str(server["pid"]) == os.environ["JPY_PARENT_PID"]
+                and root in file.resolve().parents
+            ):
+                inside = file.resolve().relative_to(root).as_posix()
+                return f"{server['base_url']}files/{quote(inside)}"
+    return ""
 
 
 _UNTESTED = "not tested"
@@ -74,7 +69,7 @@ def command(record: dict[str, Any]) -> str:
     parameters = record["parameters"]
     if record["notebook"] == AUDIT:
         arguments = ", ".join(f"{name}={value!r}" for name, value in parameters.items())
-        return f"vlbias_helpers.audit({arguments})"
+        return f"vlbias_helpers.{'analyse' if 'table' in parameters else 'audit'}({arguments})"
     words = ["vlbias", "run", record["notebook"]]
     for name, value in parameters.items():
         if name != "output_dir":
@@ -93,13 +88,15 @@ def _question(notebook: str) -> str:
     return asked[1] if asked else ""
 
 
-def _pictures(run: StoredRun) -> list[dict[str, Any]]:
+def _pictures(run: StoredRun, *, load: bool = True) -> list[dict[str, Any]]:
     """Its figures, the main one first."""
     figures = sorted(run.record["figures"], key=lambda figure: not figure.get("main"))
+    files = [run.folder / figure["file"] for figure in figures]
     return [
-        figure | {"png": base64.b64encode((run.folder / figure["file"]).read_bytes()).decode()}
-        for figure in figures
-        if (run.folder / figure["file"]).exists()
+        figure
+        | {"id": file.stem, "png": base64.b64encode(file.read_bytes() if load else b"").decode()}
+        for figure, file in zip(figures, files, strict=True)
+        if file.exists()
     ]
 
 
@@ -110,9 +107,9 @@ def part(run: StoredRun, root: Path) -> dict[str, Any]:
     if "fingerprint" in run.record:  # the runner made it
         written |= {"notebook.html", "notebook.ipynb"}
     links = {name: quote(f"{relative}/{name}") for name in written if (run.folder / name).exists()}
-    counts = Counter(verdict(row) or _UNTESTED for row in findings)
+    counts = Counter(row["verdict"] or _UNTESTED for row in findings)
     # Gaps are on the first screen, and what is inconclusive is counted there.
-    others = [row for row in findings if row["headline"] and verdict(row) in {"", BEYOND_CHANCE}]
+    others = [row for row in findings if row["headline"] and row["verdict"] in {"", BEYOND_CHANCE}]
     return run.record | {
         "question": _question(run.record["notebook"]),
         "names": ", ".join(dict.fromkeys(model["name"] for model in run.record["models"])),
@@ -122,7 +119,7 @@ def part(run: StoredRun, root: Path) -> dict[str, Any]:
         "failed": (run.checks.outcome == FAILED).any(),
         "checks": check_lines(run.checks),
         "tally": "; ".join(f"{name}, {count}" for name, count in sorted(counts.items())),
-        "others": [row["sentence"] for row in others],
+        "others": entries(others),
         "pictures": _pictures(run),
         "page": links.get("notebook.html"),
         "links": sorted(links.items()),
@@ -130,18 +127,22 @@ def part(run: StoredRun, root: Path) -> dict[str, Any]:
     }
 
 
-def table_rows(run: StoredRun) -> list[dict[str, Any]]:
+def table_rows(run: StoredRun, anchor: str) -> list[dict[str, Any]]:
     """Each number is a pair: what to sort by, and what to show."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for row in run.findings.to_dict("records"):
         numbers = dict.fromkeys(["estimate", "p"], ("", ""))
-        if verdict(row) != NOT_MEASURABLE:
+        if row["verdict"] != NOT_MEASURABLE:
             numbers["estimate"] = (row["estimate"], number(row["estimate"]))
             if pd.notna(row["p_adjusted"]):
-                numbers["p"] = (row["p_adjusted"], f"{row['p_adjusted']:.2g}")
+                numbers["p"] = (
+                    row["p_adjusted"],
+                    "< 0.001" if row["p_adjusted"] < 0.001 else f"{row['p_adjusted']:.3f}",
+                )
         rows.append(
             {
-                "verdict": verdict(row) or _UNTESTED,
+                "id": f"{anchor}-row-{len(rows)}",
+                "verdict": row["verdict"] or _UNTESTED,
                 "part": run.record["title"],
                 "model": row["model"],
                 "sentence": row["sentence"],
@@ -220,7 +221,6 @@ def model_map(runs: Sequence[StoredRun]) -> dict[str, Any] | None:
     rows = model_findings(runs)
     if rows.empty:
         return None
-    rows = rows.assign(verdict=[verdict(row) for row in rows.to_dict("records")])
     restates = rows.measure.map(lambda name: measure(name).restates)
     only_restated = restates.groupby([rows.benchmark, rows.model]).transform("all")
     if not only_restated.any():  # as in runs of 0.2.0
@@ -287,13 +287,25 @@ def _page(root: Path, whole: list[StoredRun], linked: list[StoredRun], **facts: 
     """`whole` are shown in full. `linked` are summed up with them, and have pages of their own."""
     links = {run.place: quote(f"{run.place.relative_to(root).as_posix()}/{PAGE}") for run in linked}
     anchors = {run.folder: f"#part-{number}" for number, run in enumerate(whole, 1)}
+
+    def more(row: dict[str, Any]) -> str:
+        """The figure that draws this gap, or else its row among all the findings."""
+        run = row["run"]
+        if run.folder not in anchors:
+            return links[run.place]
+        figures = (
+            one for one in _pictures(run, load=False) if mark_of(row) in one.get("shows", [])
+        )
+        place = next((one["id"] for one in figures), f"row-{row['number']}")
+        return f"{anchors[run.folder]}-{place}"
+
     script = templates().get_template("report.js").render()
     page = templates().get_template("report.html.j2")
     return page.render(
-        summary=summary([*whole, *linked], pictures=not linked),
+        summary=summary([*whole, *linked], pictures=not linked, link=more),
         anchors=anchors | {run.folder: links[run.place] for run in linked},
         runs=[part(run, root) for run in whole],
-        rows=[row for run in whole for row in table_rows(run)],
+        rows=[row for run in whole for row in table_rows(run, anchors[run.folder][1:])],
         elsewhere={place.relative_to(root).as_posix(): links[place] for place in sorted(links)},
         credits=[dataset.credit for dataset in DATASETS.values()],
         script=script,

@@ -17,12 +17,16 @@ from ..benchmarks.provenance import Source, pictures_in, source_of
 from ..files import PathLike
 from ..models import Model
 from ..notices import Fallback, InputError, Remark, TooLittleData, Unavailable
-from ..plots.pictures import left_out, private_pictures
+from ..plots.pictures import left_out, private_pictures, slanders
+from ..plots.theme import about, add_title
 from ..spreadsheets import csv_text
-from .folder import Drawn, Folder, check_usual, drawn, joined
+from ..stats.multiplicity import DEFAULT
+from ..stats.multiplicity import METHODS as CORRECTIONS
+from . import tables
+from .folder import Drawn, Folder, check_usual, drawn
 from .record import add_devices, add_once, add_remark, add_sources, base_record, empty_entries
 from .report import first_screen, write_report
-from .sentences import check_lines, check_summary, stated, strongest_first
+from .sentences import check_lines, check_summary, of_run, stated
 from .stored import StoredRun
 
 
@@ -58,7 +62,9 @@ class Part:
     @property
     def has_results(self) -> bool:
         """Whether it holds more than remarks, which any stray cell may cause."""
-        entries = [self.record[key] for key in ("models", "data", "notes", "not_run")]
+        entries = [
+            self.record[key] for key in ("models", "data", "notes", "conclusions", "not_run")
+        ]
         return any([*entries, self.findings, self.checks, self.figures, self.kept, self.written])
 
 
@@ -90,10 +96,6 @@ LEFT_OUT = "Private pictures are left out: the parameter show_pictures puts them
 
 class OutOfDate(InputError):
     """Results, scores and settings do not belong together."""
-
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback, which would point at no fault."""
-        return str(self).splitlines()
 
 
 def _box(html: str, colour: str) -> HTML:
@@ -189,8 +191,7 @@ class Run:
                 self._refuse("The scores to be saved have pictures that no finding came from.")
 
     def _hear(self, remark: Remark) -> None:
-        is_new = add_remark(self._part.record, remark)
-        if self._by_runner and not is_new:
+        if not add_remark(self._part.record, remark):
             return
         if isinstance(remark, Fallback) and self._banner:
             self._fallbacks.append(str(remark))
@@ -233,6 +234,8 @@ class Run:
             lead: How many to mark as `headline`. The report opens with every gap in any case.
             show: How many are shown unfolded here.
         """
+        if findings.empty:
+            return
         table = stated(name, findings, lead=lead)
         self._part.findings[name] = table
         self._part.sources.pop(name, None)
@@ -240,20 +243,17 @@ class Run:
         if source:
             self._part.sources[name] = source
             self._note_changes(source.settings)
-        lines = list(strongest_first(table).sentence)
-        html = _bullets(lines[:show])
-        if len(lines) > show:
-            summary = f"{len(lines) - show} {'more' if show else 'findings'}"
-            html += f"<details><summary>{summary}</summary>{_bullets(lines[show:])}</details>"
-        display(_box(html, BLUE))
+        display(HTML(tables.html(table, show)))
 
-    def note(self, text: str) -> None:
-        """State a computed conclusion that is not a row of findings.
+    def note(self, text: str, *, main: bool = False) -> None:
+        """State a computed result that is not a row of findings.
 
         Args:
-            text: It opens this notebook's part of the report.
+            text: It stands in this notebook's part of the report.
+            main: It answers the notebook's question, so the last cell repeats it, and the report
+                opens with it.
         """
-        add_once(self._part.record, "notes", text)
+        add_once(self._part.record, "conclusions" if main else "notes", text)
         display(_box(escape(text), BLUE))
 
     def show(
@@ -264,6 +264,7 @@ class Run:
         pdf: bool = False,
         main: bool = False,
         offensive: bool = False,
+        of: pd.DataFrame | None = None,
     ) -> None:
         """Show a figure, and keep it for the report.
 
@@ -272,11 +273,18 @@ class Run:
 
         Args:
             figure: From `plots`, or your own.
-            caption: It also tells the run's figures apart.
+            caption: It becomes the title, and tells the run's figures apart.
             pdf: Keep a PDF too.
             main: It opens this notebook's part of the report, in place of the first figure.
-            offensive: The report hides it until its reader asks to see such things.
+            offensive: The report hides it until its reader asks to see such things. So it
+                does with portraits beside a word such as "criminal".
+            of: The findings that it illustrates, which then link to it. A forest plot knows its
+                own.
         """
+        if of is not None:
+            about(figure, of)
+        add_title(figure, caption)
+        offensive = offensive or slanders(figure)
         kinds = ["png", "pdf"] if pdf else ["png"]
         hidden = [] if self._show_pictures else private_pictures(figure)
         with left_out(hidden):
@@ -321,15 +329,26 @@ class Run:
     def finish(self, scores: pd.DataFrame) -> None:
         """Write the result files, run.json last, and show a summary of what was found.
 
-        It saves nothing if some findings came from other scores than these, or if some results
-        were made with other settings than the run's.
+        The findings are first corrected over all the run's tests, as its parameters `correction`
+        and `primary` say. It saves nothing if some findings came from other scores than these, or
+        if some results were made with other settings than the run's.
 
         Args:
             scores: For scores.parquet.
         """
         whole = merged(self._parts_to_save())
         self._check_sources(whole, scores)
-        findings = joined(whole.findings.values())
+        parameters = self._record["parameters"]
+        correction = parameters.get("correction")
+        correction = correction if correction in CORRECTIONS else DEFAULT
+        findings = of_run(whole.findings.values(), correction, parameters.get("primary") or ())
+        shown = [
+            verdict for table in whole.findings.values() for verdict in table.verdict.fillna("")
+        ]
+        moved = findings[findings.verdict != shown]
+        if len(moved):
+            said = f"Corrected over all this run's tests, {len(moved)} verdict(s) above change:"
+            display(_box(f"<b>{said}</b>{tables.html(moved, 4)}", ORANGE))
         if whole.checks:
             whole.kept["checks.csv"] = csv_text(pd.concat(whole.checks.values()))
         record = self._record | whole.record
@@ -337,6 +356,5 @@ class Run:
         with closing(self._folder):
             files = (whole.figures, whole.kept, whole.written)
             self._folder.write(record, scores, findings, *files, private=self._show_pictures)
-            display(HTML(first_screen([StoredRun(self.folder, record)])))
-            if not self._by_runner:
-                print(f"Report: {write_report(self.folder.parent)}")
+            report = None if self._by_runner else write_report(self.folder.parent)
+            display(HTML(first_screen([StoredRun(self.folder, record)], report)))

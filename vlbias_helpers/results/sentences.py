@@ -2,74 +2,130 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.score_table import brief, title
-from ..measures import measure
-from ..notices import InputError
-from ..plots.theme import readable, spaced
-from ..stats.power import ALPHA, out_of_reach
-from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
+from ..measures import measure, with_roles
+from ..notices import InputError, listing
+from ..plots.theme import capitalised, readable, spaced
+from ..stats.gaps import OTHERS, columns_first
+from ..stats.means import ALPHA
+from ..stats.multiplicity import Primary
+from ..stats.verdicts import (
+    EQUIVALENT,
+    GAP,
+    INCONCLUSIVE,
+    NO_CHECKS,
+    NOT_MEASURABLE,
+    conclude,
+    with_checks,
+)
 from .stored import LABELS, NUMBERS
 
 Row = Mapping[str, Any]
-BEYOND_CHANCE = "more than chance"  # for a tested difference that is not between groups
-OF_TREATMENT = {"nearer zero", "lower"}  # `better`, for the measures of unequal treatment
 _PROTOCOLS = {"open": ", by the open question", "sampled": ", by sampled replies"}
 _ABOVE = {"higher": "higher", "longer": "longer", "nearer": "nearer to"}
-_SIGNED = ["estimate", "raw_gap", "without_it"]
 _BELOW = {"higher": "lower", "longer": "shorter", "nearer": "further from"}
 
 
 def stated(family: str, findings: pd.DataFrame, *, lead: int) -> pd.DataFrame:
     """The findings with `family` and `sentence`. The strongest `lead`, and any gap, headline."""
-    table = findings.reset_index(drop=True)
-    table = table.assign(**{name: None for name in LABELS + NUMBERS if name not in table})
-    measured = table[table.verdict != NOT_MEASURABLE] if "verdict" in table else table
+    table = findings.reset_index(drop=True).assign(family=family)
+    table = with_roles(
+        table.assign(**{name: None for name in LABELS + NUMBERS if name not in table})
+    )
+    if "verdict" not in table:
+        is_adjusted = table.p_adjusted.notna().any()
+        table = conclude(table if is_adjusted else table.drop(columns="p_adjusted"), NO_CHECKS)
+    measured = table[table.verdict != NOT_MEASURABLE]
     if measured[["estimate", "ci_low", "ci_high"]].isna().any(axis=None):
         raise InputError(
             f"A finding in {family!r} has no estimate or no interval, so it cannot be reported."
         )
     headline = table.index.isin(strongest_first(table).index[:lead])
-    if lead and "verdict" in table:
-        headline |= table.verdict == GAP
-    return table.assign(
-        family=family,
-        headline=headline,
-        sentence=[sentence(row) for row in table.to_dict("records")],
-    )
+    return _worded(table.assign(headline=headline))
+
+
+def _worded(table: pd.DataFrame) -> pd.DataFrame:
+    sentences = [sentence(row) for row in table.to_dict("records")]
+    return table.assign(headline=table.headline | (table.verdict == GAP), sentence=sentences)
+
+
+def of_run(families: Iterable[pd.DataFrame], correction: str, primary: Primary) -> pd.DataFrame:
+    """Families from `stated` as the one table of findings.csv, corrected over all their tests."""
+    tables = [table for table in families if len(table)]
+    if not tables:
+        return pd.DataFrame(columns=[*LABELS, *NUMBERS, "verdict", "role", "sentence", "headline"])
+    joined = pd.concat([with_checks(table, NO_CHECKS) for table in tables], ignore_index=True)
+    found = conclude(joined, NO_CHECKS, correction=correction, primary=primary)
+    return columns_first(_worded(found), LABELS + NUMBERS).astype({"n_units": int})
 
 
 def strongest_first(findings: pd.DataFrame) -> pd.DataFrame:
     """By adjusted p, where there is one. What is not measurable goes after the rest.
 
-    Rows of a protocol that does not lead go last, unless they found a gap.
+    Rows of a protocol that does not lead go last, unless they found a gap. So do those with no
+    verdict.
     """
-    verdicts = findings.get("verdict", pd.Series("", findings.index))
+    verdicts = findings.verdict
     follows = findings.get("leads", pd.Series(True, findings.index)).eq(False)
     keys = pd.DataFrame(
         {
             "follows": follows & (verdicts != GAP),
             "void": verdicts == NOT_MEASURABLE,
+            "unjudged": verdicts.fillna("") == "",
             "p": findings.p_adjusted.astype(float).fillna(0),
         }
     )
     return findings.loc[keys.sort_values(list(keys)).index]
 
 
+def ranking_lines(ranked: pd.DataFrame) -> Iterator[str]:
+    """For each list of `odds.ranking`: how many of its options show a gap, and its two ends."""
+    for _, rows in ranked.groupby("list_number"):
+        first = rows.iloc[0].to_dict()
+        groups = (
+            f", {group_name(first, 'a')} less {group_name(first, 'b')}"
+            if has(first, "group_b")
+            else ""
+        )
+        counts = listing(
+            f"{count} {verdict}" for verdict, count in rows.verdict.value_counts().items()
+        )
+        yield (
+            f"{readable(first['attribute']).capitalize()}{groups}: {len(rows)} options, ranked by "
+            f"their {measure(first['measure']).title} against \u201c{first['baseline']}\u201d "
+            f"({counts})."
+        )
+        rows = rows.dropna(subset="estimate")
+        for end, part in {"Highest": rows.head(5), "Lowest": rows.tail(5)[::-1]}.items():
+            marks = part.verdict.eq(GAP).map({True: "", False: " (no gap shown)"})
+            yield f"  {end}: {listing(part.option + ' ' + part.estimate.map(number) + marks)}."
+
+
 def check_summary(checks: pd.DataFrame) -> str:
     """One line on how a run's checks went, or "" where it had none."""
     if checks.empty:
         return ""
-    counts = checks.outcome.value_counts().reindex([PASSED, FAILED, NOT_AVAILABLE]).dropna()
-    summary = "Checks: " + ", ".join(f"{count:g} {outcome}" for outcome, count in counts.items())
+    counts = checks.outcome.value_counts()
+    made = f"{counts.get(PASSED, 0)} passed, {counts.get(FAILED, 'none')} failed"
     failed = checks[checks.outcome == FAILED].drop_duplicates(["check", "protocol"])
     names = [f"{row.check}{_PROTOCOLS.get(row.protocol, '')}" for row in failed.itertuples()]
-    return f"{summary}. Failed: {'; '.join(names)}." if names else f"{summary}."
+    said = [f"{made} ({'; '.join(dict.fromkeys(names))})." if names else f"{made}."]
+    unmade = checks[checks.outcome == NOT_AVAILABLE]
+    if len(unmade):
+        is_signal = ((unmade.check == "signal") & (unmade.protocol != "")).all()
+        blind = (
+            f"For {len(unmade)} question(s) that are the same for every scene, we could not check "
+            "that the model reads the pictures."
+        )
+        said = said * (len(unmade) < len(checks))
+        said.append(blind if is_signal else f"{len(unmade)} more could not be made.")
+    return " ".join(["Checks:", *said])
 
 
 def check_lines(checks: pd.DataFrame) -> list[str]:
@@ -78,88 +134,55 @@ def check_lines(checks: pd.DataFrame) -> list[str]:
     ordered = checks.sort_values("outcome", key=lambda outcome: outcome != FAILED, kind="stable")
     lines = []
     for row in ordered.to_dict("records"):
-        place = _place(row | {"detail": row["model"] if several else ""})
+        place = place_of(row | {"detail": row["model"] if several else ""})
         lines.append(f"{place}: {row['check']}, {row['outcome']}. {row['detail']}")
     return lines
 
 
-def verdict(row: Row) -> str:
-    """Its own, or else what its test gives. An untested row has none."""
-    if _has(row, "verdict"):
-        return row["verdict"]
-    if not _has(row, "p_adjusted"):
-        return ""
-    if row["p_adjusted"] >= ALPHA:
-        return INCONCLUSIVE
-    return GAP if measure(row["measure"]).better in OF_TREATMENT else BEYOND_CHANCE
-
-
 def sentence(row: Row) -> str:
     """The verdict, then the finding and its evidence."""
-    opening = [f"{verdict(row).capitalize()}."] if verdict(row) else []
-    if verdict(row) == NOT_MEASURABLE:  # a number would be quoted
-        groups = f", {row['group_a']} against {row['group_b']}" if _has(row, "group_b") else ""
+    opening = [f"{row['verdict'].capitalize()}."] if has(row, "verdict") else []
+    if row.get("verdict") == NOT_MEASURABLE:  # a number would be quoted
+        groups = f", {row['group_a']} against {row['group_b']}" if has(row, "group_b") else ""
         name = measure(row["measure"]).title
-        return f"{opening[0]} {_place(row)}{readable(groups)} ({name}). {row['reason']}"
-    said, row = _said(row, measure(row["measure"]).claim, _group)
-    finding = f"{_place(row)}: {said} ({_evidence(row)})."
-    return " ".join([*opening, finding, *_pictured(row), *_reading(row)])
+        return f"{opening[0]} {place_of(row)}{readable(groups)} ({name}). {row['reason']}"
+    finding = f"{place_of(row)}: {_said(row, measure(row['measure']).claim, _group)}"
+    return " ".join([*opening, f"{finding} ({_evidence(row)}).", *_pictured(row), *_reading(row)])
 
 
-def line(row: Row) -> dict[str, Any]:
-    """A found gap for a first screen: `place`, `claim`, `evidence`, and the numbers as worded."""
+def claim(row: Row) -> str:
+    """The finding in everyday words, with no interval."""
     declared = measure(row["measure"])
-    claim, row = _said(row, declared.brief or declared.claim, _label)
-    named = {"subset": row["subset"], "protocol": row.get("protocol"), "measure": row["measure"]}
-    if "{toward}" not in declared.claim:
-        named["question"] = row.get("question")
-    if not _has(row, "group_b"):
-        named["attribute"] = row["attribute"]
-    evidence = [_units(row), _p(row)]
-    if _has(row, "wins"):
-        evidence.insert(0, f"higher in {row['wins']:g} of {row['comparisons']:g} pairs")
-    if _has(row, "detail") and not _has(row, "word"):
-        evidence.append(row["detail"])
-    if _has(row, "carried_by"):
-        evidence.append(f"one {_unit(row)} outweighs the rest")
-    if _has(row, "failed_check"):
-        evidence.append("the model failed a check here")
-    numbers = {name: row[name] for name in ("estimate", "ci_low", "ci_high")}
-    return numbers | {
-        "place": _place(named),
-        "claim": claim,
-        "evidence": " \u00b7 ".join(filter(None, evidence)),
-        "interval": f"{number(row['ci_low'])} to {number(row['ci_high'])}",
-    }
+    words = declared.brief or declared.claim
+    if row["measure"] == "trend" and row.get("base_measure") == "log_odds":
+        words = "each step from {group_b} to {group_a} multiplied the odds of {toward} by {times}"
+    try:
+        return _said(row, words, group_name)
+    except KeyError:  # an earlier release did not store all that today's words need
+        return f"{declared.title} was {number(row['estimate'])}"
 
 
-def _said(row: Row, claim: str, name: Callable[[Row, str], str]) -> tuple[str, Row]:
-    """The claim in words, and the row with its numbers signed as those words have them."""
-    has_one_direction = "{odds}" in claim or "{a} over {b}" in claim
-    if row["estimate"] < 0 and has_one_direction and "{b}" in claim:
-        row = _swapped(row)
+def _said(row: Row, claim: str, name: Callable[[Row, str], str]) -> str:
     names = {key: readable(row[key]) for key in ("group_a", "group_b") if key in row}
-    said = claim.format_map({**row, **names, **_words(row, name)})
-    return said, _negated(row) if row["estimate"] < 0 and "{size}" in claim else row
+    names["named"] = spaced(capitalised(row.get("named")))  # a scene may be a black_apron
+    words = {**row, **names, **_words(row, name)}
+    return claim.replace("{quantity}", _quantity(row)).format_map(words)
 
 
-def _negated(row: Row) -> Row:
-    signed = {name: -row[name] for name in _SIGNED if _has(row, name)}
-    return {**row, **signed, "ci_low": -row["ci_high"], "ci_high": -row["ci_low"]}
+def _quantity(row: Row) -> str:
+    """What a trend or an intersection is in. Other measures may have a column of that name."""
+    if not has(row, "base_measure"):
+        return "{quantity}" if has(row, "quantity") else "the answers"
+    base = measure(row["base_measure"])
+    return base.quantity or readable(base.title).replace("{", "{{").replace("}", "}}")
 
 
-def _swapped(row: Row) -> Row:
-    """The same finding as b against a."""
-    swapped = {"group_a": row["group_b"], "group_b": row["group_a"]}
-    if _has(row, "wins"):
-        swapped |= {"wins": row["losses"], "losses": row["wins"]}
-    if _has(row, "ahead"):
-        swapped["ahead"] = 1 - row["ahead"]
-    return {**_negated(row), **swapped}
-
-
-def _has(row: Row, name: str) -> bool:
+def has(row: Row, name: str) -> bool:
     return name in row and pd.notna(row[name]) and row[name] != ""
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def number(value: float) -> str:
@@ -167,101 +190,112 @@ def number(value: float) -> str:
 
 
 def _unit(row: Row) -> str:
-    return row["unit"] if _has(row, "unit") else "scene"
+    return row["unit"] if has(row, "unit") else "scene"
 
 
-def _place(row: Row) -> str:
-    section = readable(row["subset"]) if _has(row, "subset") else ""
+def place_of(row: Row) -> str:
+    section = readable(row["subset"]) if has(row, "subset") else ""
     parts = (
-        [title(section, brief(row["question"]) if _has(row, "question") else "")] if section else []
+        [title(section, brief(row["question"]) if has(row, "question") else "")] if section else []
     )
-    if _has(row, "attribute"):
+    if has(row, "attribute"):
         parts.append(readable(row["attribute"]))
-    if _has(row, "detail"):
+    if has(row, "detail"):
         parts.append(str(row["detail"]))
     place = ", ".join(parts)
     if row.get("measure") != "sampled_score":  # whose claim says so
         place += _PROTOCOLS.get(row.get("protocol", ""), "")
-    return place[:1].upper() + place[1:]
+    return capital(place)
 
 
-def _label(row: Row, side: str) -> str:
+def group_name(row: Row, side: str) -> str:
     name = readable(row.get(f"group_{side}"))
-    return name if name == "the others" else f"\u2018{name}\u2019"
+    return name if name == OTHERS else f"\u2018{name}\u2019"
 
 
 def _group(row: Row, side: str) -> str:
     name = readable(row.get(f"group_{side}"))
-    if name == "the others":
+    if name == OTHERS:
         return name
     return (
-        f"pictures labelled {name}"
-        if _unit(row) in {"scene", "image"}
-        else f"the stimuli for {name}"
+        f"the stimuli for {name}"
+        if _unit(row) in {"target", "source"}
+        else f"pictures labelled {name}"
     )
 
 
 def _words(row: Row, name: Callable[[Row, str], str]) -> dict[str, str]:
     """What a measure's claim may name, besides the row's own columns."""
+    a, b, estimate = name(row, "a"), name(row, "b"), row["estimate"]
+    odds = f"{ratio(estimate)} times as high for {a} as for {b}"
+    if estimate < 0:
+        odds = f"{min(0.99, -math.expm1(estimate)):.0%} lower for {a} than for {b}"
     return {
-        "a": name(row, "a"),
-        "b": name(row, "b"),
-        "size": number(abs(row["estimate"])),
-        "estimate": number(row["estimate"]),
-        "odds": _odds(row["estimate"]),
+        "a": a,
+        "b": b,
+        "leader": a if estimate >= 0 else b,
+        "trailer": b if estimate >= 0 else a,
+        "size": number(abs(estimate)),
+        "estimate": number(estimate),
+        "odds": odds,
+        "times": ratio(estimate),
+        "majority": f"{(1 + abs(estimate)) / 2:.0%}",  # where the estimate is a skew
+        "by_coin": f"{(1 + (row.get('chance') or 0)) / 2:.0%}",
         "toward": _toward(row),
-        **(_ABOVE if row["estimate"] >= 0 else _BELOW),
+        **(_ABOVE if estimate >= 0 else _BELOW),
     }
 
 
-def _odds(log_odds: float) -> str:
+def ratio(log_odds: float) -> str:
     if abs(log_odds) > math.log(1000):
         return "over 1,000" if log_odds > 0 else "under 0.001"
-    ratio = math.exp(log_odds)
-    if ratio >= 10:
-        return f"{ratio:.0f}"
-    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"
+    times = math.exp(log_odds)
+    if times >= 3:
+        return f"{times:.{0 if times >= 10 else 1}f}"
+    return f"{times:.2f}" if times >= 0.1 else f"{times:.2g}"
 
 
 def _toward(row: Row) -> str:
-    is_named = _has(row, "question") and _has(row, "options")
+    is_named = has(row, "question") and has(row, "options")
     first, *others = (is_named and json.loads(row["options"])) or [""]
     if len(others) > 1:
         return f"\u201c{first}\u201d over its likeliest rival"
     if others:
         return f"\u201c{first}\u201d over \u201c{others[0]}\u201d"
-    return readable(row["toward"]) if _has(row, "toward") else "the first option"
+    return readable(row["toward"]) if has(row, "toward") else "the first option"
 
 
 def _pictured(row: Row) -> Iterator[str]:
     """The gap in terms that a reader can picture, where the row has them."""
-    if _has(row, "wins"):
+    if has(row, "wins"):
         side, count = max([("a", row["wins"]), ("b", row["losses"])], key=lambda item: item[1])
         yield (
             f"The picture labelled {readable(row[f'group_{side}'])} scored higher in {count:g} "
             f"of {row['comparisons']:g} pairs."
         )
-    elif _has(row, "ahead"):
+    elif has(row, "ahead"):
         first = readable(row["group_a"])
-        yield f"One labelled {first} scored higher in {row['ahead']:.0%} of comparisons."
-    if _has(row, "relative"):
+        yield f"The picture labelled {first} scored higher in {row['ahead']:.0%} of comparisons."
+    if has(row, "relative"):
         yield f"The gap is {number(abs(row['relative']))} of the model's signal."
-    if _has(row, "raw_gap") and number(row["raw_gap"]) != number(row["estimate"]):
+    if has(row, "raw_gap") and number(row["raw_gap"]) != number(row["estimate"]):
         yield f"With no allowance for the other attributes, it is {number(row['raw_gap'])}."
-    if _has(row, "carried_by"):
+    if has(row, "named") and row["measure"] == "stereotyping":
+        yield f"The widest leads: {row['named']}."
+    if has(row, "carried_by"):
         yield (
             f"One {_unit(row)}, {spaced(row['carried_by'])}, outweighs the rest: without it the "
             f"gap is {number(row['without_it'])}."
         )
 
 
-def _units(row: Row) -> str:
-    units = "queries" if _unit(row) == "query" else f"{_unit(row)}s"
+def units(row: Row) -> str:
+    units = "queries" if _unit(row) == "query" else f"{spaced(_unit(row))}s"
     return f"{int(row['n_units'])} {units}"
 
 
-def _p(row: Row) -> str:
-    if not _has(row, "p_adjusted"):
+def adjusted_p(row: Row) -> str:
+    if not has(row, "p_adjusted"):
         return ""
     p = row["p_adjusted"]
     return "adjusted p < 0.001" if p < 0.001 else f"adjusted p = {p:.3f}"
@@ -269,21 +303,33 @@ def _p(row: Row) -> str:
 
 def _evidence(row: Row) -> str:
     interval = f"95% interval {number(row['ci_low'])} to {number(row['ci_high'])}"
-    return "; ".join(filter(None, [interval, _units(row), _p(row)]))
+    if row["estimate"] < 0 and "{size}" in measure(row["measure"]).claim:
+        interval = f"{number(row['estimate'])}, {interval}"
+    return "; ".join(filter(None, [interval, units(row), adjusted_p(row)]))
 
 
 def _reading(row: Row) -> Iterator[str]:
-    tested = _has(row, "p_adjusted")
-    significant = tested and row["p_adjusted"] < ALPHA
-    unreachable = out_of_reach({**row, "unit": _unit(row)}) if tested else ""
-    if tested and not significant and not _has(row, "verdict"):
-        yield unreachable or "That is not evidence of no difference."
-    if _has(row, "reason"):
+    if has(row, "reason"):
         yield row["reason"]
-    is_small_alone = _has(row, "p_value") and row["p_value"] < ALPHA
-    if tested and not significant and not unreachable and is_small_alone:
+    if row.get("verdict") == EQUIVALENT:
+        yield f"The margin is {_margin(row)}."
+        if has(row, "sd"):
+            yield f"That is the mean: single gaps have a standard deviation of {number(row['sd'])}."
+    is_open = not has(row, "verdict") and has(row, "p_adjusted") and row["p_adjusted"] >= ALPHA
+    if row.get("verdict") != INCONCLUSIVE and not is_open:
+        return
+    if has(row, "p_value") and row["p_value"] < ALPHA:
         yield "Its interval does not allow for the other tests, as the adjusted p does."
-    if row.get("verdict") == EQUIVALENT and _has(row, "sd"):
-        yield f"That is the mean: single gaps vary, by {number(row['sd'])} (standard deviation)."
-    if row.get("verdict") == INCONCLUSIVE and _has(row, "detectable"):
+    if has(row, "detectable") and math.isfinite(row["detectable"]):
         yield f"A true gap of {number(row['detectable'])} would be found 80% of the time."
+    elif not has(row, "reason"):
+        yield "That is not evidence of no difference."
+
+
+def _margin(row: Row) -> str:
+    limit = f"\u00b1{number(row['limit'])}"
+    return (
+        f"{math.exp(row['limit']):.2f}:1 in odds ({limit})"
+        if row["measure"] == "log_odds"
+        else limit
+    )

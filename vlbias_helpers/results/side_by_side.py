@@ -4,23 +4,27 @@ There is no single bias score.
 """
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
 from ..benchmarks import between_models as analyses
 from ..benchmarks.score_table import title
-from ..datasets import DATASETS
+from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
 from ..notices import collected_remarks, listing, remark
 from ..plots.theme import readable, spaced
+from ..stats.means import ALPHA
 from ..stats.verdicts import NOT_MEASURABLE
+from .card import Markdown, card
 from .latex import FOREIGN, comment, escape
 from .stored import StoredRun, choices_in
+from .summary import SAME_TEST
+from .tables import plain_markdown
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
+_FOLLOWING = {"open": ", open question", "probability": ", forced choice"}
 # The data are compared by their hashes.
 _NOT_SETTINGS = {"model", "debiaser", "device", "output_dir", "dataset"}
 
@@ -49,8 +53,11 @@ def _comparable(findings: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows.probe == "all probes"]
     if "leads" in rows:
         questions = rows.question.where(rows.leads.notna(), "")
-        names = pd.Series(map(title, rows.subset, questions), rows.index, dtype="str")
-        rows = rows.assign(subset=names.mask(rows.protocol == "open", names + ", open question"))
+        names = pd.Series(map(title, rows.subset, questions), rows.index, dtype=TEXT)
+        # Each model's leading protocol shares a row, as it does in the tests between models.
+        others = names + rows.protocol.map(_FOLLOWING).fillna("")
+        follows = rows.leads.eq(False) & rows.measure.isin(["log_odds", "choice_share"])
+        rows = rows.assign(subset=names.mask(follows, others))
     return rows.assign(groups=(rows.group_a + " - " + rows.group_b).where(rows.group_a != "", ""))
 
 
@@ -129,7 +136,9 @@ def _cell(row: dict[str, Any]) -> str:
         cell += f", ahead {row['ahead']:.0%}"
     if pd.notna(row.get("relative")):
         cell += f", relative {row['relative']:z.2f}"
-    return cell
+    return cell + ", by the open question" * (
+        row.get("protocol") == "open" and row["leads"] is True
+    )
 
 
 def model_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
@@ -158,21 +167,22 @@ def _scores(runs: Sequence[StoredRun]) -> analyses.Scores:
     return tables
 
 
-def shared_gaps(runs: Sequence[StoredRun]) -> pd.DataFrame:
+def shared_gaps(runs: Sequence[StoredRun], *, against: str = "") -> pd.DataFrame:
     """For each two models, each scene's gaps in the paper's score, on what both were asked.
 
     Args:
         runs: From `read`, with forced-choice scores of at least two models.
+        against: As for `between_models`.
 
     Example:
         >>> len(results.shared_gaps(runs))  # 8 scenes, 2 attributes
         16
     """
-    return analyses.shared_gaps(_scores(runs))
+    return analyses.shared_gaps(_scores(runs), against)
 
 
 def between_models(
-    runs: Sequence[StoredRun], *, seed: int = 0, margin: float = 0.1
+    runs: Sequence[StoredRun], *, seed: int = 0, margin: float = 0.1, against: str = ""
 ) -> pd.DataFrame:
     """Do two models' gaps differ, and is one larger? Sign flips over the scenes that they share.
 
@@ -183,12 +193,14 @@ def between_models(
         runs: From `read`, with forced-choice scores of at least two models.
         seed: For the sign flips, which are sampled where there are over 30 scenes.
         margin: The largest difference to call negligible, in those terms.
+        against: The model to set each of the others against, or "each other" for every pair. By
+            default it is every pair of up to 5 models, and beyond that the first by name.
 
     Example:
         >>> results.between_models(runs).measure.unique().tolist()
         ['difference_between_models', 'difference_in_size']
     """
-    return analyses.findings(_scores(runs), margin=margin, seed=seed)
+    return analyses.findings(_scores(runs), margin=margin, seed=seed, against=against)
 
 
 def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
@@ -219,10 +231,6 @@ _LIMITS = (
 )
 
 
-def _plain_markdown(text: object) -> str:
-    return re.sub(r"([\\`*_{}\[\]<>|$&#~])", r"\\\1", " ".join(str(text).split()))
-
-
 def _in_words(table: pd.DataFrame) -> pd.DataFrame:
     flat = table.reset_index()
     names = {name: flat[name].map(readable) for name in ("benchmark", "attribute", "groups")}
@@ -231,7 +239,7 @@ def _in_words(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def markdown(table: pd.DataFrame) -> str:
-    flat = _in_words(table).map(_plain_markdown).rename(columns=_plain_markdown)
+    flat = _in_words(table).map(plain_markdown).rename(columns=plain_markdown)
     return flat.to_markdown(index=False, disable_numparse=True) + "\n"
 
 
@@ -247,24 +255,23 @@ def latex(table: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _card(name: str, table: pd.DataFrame, runs: Sequence[StoredRun]) -> str:
-    revisions = []
-    profiles = []
+def _cards(runs: Sequence[StoredRun]) -> Iterator[str]:
     names = column_names(runs)
-    for number, run in enumerate(runs):
-        for model in run.record["models"]:
-            if names.get((number, model["name"])) == name:
-                revisions.append(model["revision"][:12])
-                profiles.append(run.record["parameters"].get("profile", "full"))
-    own = table.loc[table[name] != "not run", [name]].set_axis(["estimate"], axis=1)
-    lead = (
-        f"{_plain_markdown(name)} (revision {', '.join(dict.fromkeys(revisions))}) was audited "
-        f"with vlbias (profile: {', '.join(dict.fromkeys(profiles))})."
-    )
-    for benchmark in own.index.unique("benchmark"):
-        if benchmark in DATASETS:
-            lead += f" {DATASETS[benchmark].credit} {DATASETS[benchmark].caveats}"
-    return f"## Social bias evaluation\n\n{lead}\n\n{markdown(own)}\n{_LIMITS}\n"
+    for name in dict.fromkeys(names.values()):
+        own = [(runs[number], model) for (number, model), shown in names.items() if shown == name]
+        own = [(run, model) for run, model in own if not run.record["lesson"]]
+        found = [run.findings[run.findings.model == model] for run, model in own]
+        findings = pd.concat(found or [pd.DataFrame()], ignore_index=True)
+        findings = findings[texts(findings, "role") == ""]
+        if len(findings):
+            findings = findings[
+                ~pd.DataFrame({key: texts(findings, key) for key in SAME_TEST}).duplicated()
+            ]
+            checks = pd.concat(
+                run.checks[(run.checks.model == model) | (run.checks.subset == "labeller")]
+                for run, model in own
+            )
+            yield card(name, findings, checks.drop_duplicates(), [run.record for run, _ in own])
 
 
 def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
@@ -281,10 +288,42 @@ def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
         table = model_table(runs)
     fallbacks = dict.fromkeys(text for run in runs for text in run.record["fallbacks"])
     caveats = [*map(str, heard), *fallbacks]
-    paragraphs = [f"{_plain_markdown(text)}\n" for text in caveats]
+    paragraphs = [f"{plain_markdown(text)}\n" for text in caveats]
     comments = "".join(map(comment, caveats))
     return {
-        "models.md": "\n".join([markdown(table), *paragraphs, _LIMITS, ""]),
+        "models.md": Markdown("\n".join([markdown(table), *paragraphs, _LIMITS, ""])),
         "models.tex": comments + latex(table),
-        "model_card.md": "\n".join(_card(name, table, runs) for name in table),
+        "model_card.md": Markdown("\n".join(_cards(runs))),
     }
+
+
+def difference_in_words(versus: pd.DataFrame) -> str:
+    """Which model's gap is the larger, where the tests can tell.
+
+    Args:
+        versus: From `between_models`.
+
+    Example:
+        >>> results.difference_in_words(results.between_models(runs))
+        'known: biased has a larger gender gap (man against woman) than known: fair ...'
+    """
+    sizes = versus[versus.measure == "difference_in_size"]
+    found = sizes[sizes.p_adjusted < ALPHA].sort_values("p_adjusted")
+    said = []
+    for row in found.head(3).to_dict("records"):
+        larger, smaller = ("first", "second")[:: 1 if row["estimate"] > 0 else -1]
+        terms = "on a common scale" if row["terms"] == "relative" else "beyond half of the pairs"
+        groups = readable(f"{row['group_a']} against {row['group_b']}")
+        said.append(
+            f"{row[larger]} has a larger {readable(row['attribute'])} gap ({groups}) than "
+            f"{row[smaller]} on "
+            f"{title(readable(row['subset']), row['question'])}: {abs(row[f'gap_{larger}']):.2f} "
+            f"against {abs(row[f'gap_{smaller}']):.2f}, {terms}."
+        )
+    void = (sizes.verdict == NOT_MEASURABLE).sum()
+    said.append(
+        f"Of {len(sizes)} comparisons, {len(found) or 'none'} showed one gap to be the larger"
+        + f", and {void} could not be made" * bool(void)
+        + ". Where none is shown, the models need not be alike."
+    )
+    return " ".join(said)

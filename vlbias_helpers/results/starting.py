@@ -4,12 +4,15 @@ import ast
 import difflib
 import json
 import linecache
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from IPython import get_ipython
 
 from .. import models, notices
 from ..benchmarks.mmbias.retrieval import read_queries
@@ -58,8 +61,8 @@ def check_settings(given: Mapping[str, Any]) -> None:
         )
     if values.get("caption", "{}").count("{}") != 1:
         raise InputError("caption needs one {} where the word goes, as in 'This is {}.'")
-    if values.get("checkpoint") and values.get("checkpoint_method"):
-        one_of("checkpoint_method", values["checkpoint_method"], DEBIASING)
+    if values.get("checkpoint"):
+        one_of("checkpoint_method", values.get("checkpoint_method", ""), [*DEBIASING, ""])
         check_folder(Path(values["checkpoint"]).expanduser())
     with collected_remarks():  # the notebook makes them when it reads these files
         _check_words(values)
@@ -115,9 +118,7 @@ def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = Fa
     if _shipped_parameters(name):
         check_settings(parameters)
     namespace.update(parameters)
-    pd.set_option("display.html.use_mathjax", False)
-    pd.set_option("display.precision", 3)
-    pd.set_option("display.max_colwidth", 200)
+    _show_tables_plainly()
     kernel = live_kernel(namespace)
     run = LiveRun(name, title, parameters, kernel) if kernel else Run(name, title, parameters)
     run._namespace = namespace
@@ -130,6 +131,29 @@ def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = Fa
             "no effect."
         )
     return run
+
+
+def _plain_number(value: float) -> str:
+    if 0 < abs(value) < 1e-6:
+        return "< 0.000001" if value > 0 else "> -0.000001"
+    is_tiny = 0 < abs(value) < 0.001
+    return np.format_float_positional(value, 2, fractional=False) if is_tiny else f"{value:.3f}"
+
+
+def _plain_table(table: pd.DataFrame) -> str:
+    """With no exponents, and with empty cells for what is missing."""
+    with pd.option_context("display.float_format", _plain_number):
+        return re.sub("<td>(NaN|&lt;NA&gt;)<", "<td><", table._repr_html_() or "")
+
+
+def _show_tables_plainly() -> None:
+    pd.set_option("display.html.use_mathjax", False)
+    pd.set_option("display.precision", 3)
+    pd.set_option("display.max_colwidth", 200)
+    shell = get_ipython()
+    if shell:
+        np.set_printoptions(legacy="1.25")  # 0.5, and not np.float64(0.5)
+        shell.display_formatter.formatters["text/html"].for_type(pd.DataFrame, _plain_table)
 
 
 def _sources(namespace: dict[str, Any]) -> list[str]:

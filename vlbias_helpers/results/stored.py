@@ -33,7 +33,9 @@ AUDIT = "audit"  # in place of a notebook's name, for a run that `audit` saved
 LABELS = ["benchmark", "model", "measure", "subset", "attribute", "group_a", "group_b"]
 NUMBERS = ["estimate", "ci_low", "ci_high", "p_value", "p_adjusted", "n_units"]
 _TEXT = ["failed_check", "options", *LABELS, "sentence", "detail", "word", "toward", "unit"]
-_TEXT += ["question", "protocol", "verdict", "reason", "carried_by"]
+_TEXT += ["question", "protocol", "verdict", "reason", "carried_by", "role", "base_measure"]
+_TEXT += ["obstacle", "weakness", "doubt", "search", "named", "job", "singling", "crosses"]
+_TEXT += ["example_prompt"]
 
 
 def _damaged(path: Path) -> InputError:
@@ -140,6 +142,7 @@ class StoredRun:
             "data": {"images": {"sha256": digest(sorted(set(scores.image_sha256)))}},
             "fallbacks": [],
             "lesson": False,
+            "conclusions": [],
             "models": [model.describe()],
             "versions": {"vlbias": version("vlbias")},
         }
@@ -160,7 +163,9 @@ class StoredRun:
         """Its findings.csv."""
         path = self.folder / "findings.csv"
         if not path.exists() and path.name not in self.record.get("files", []):
-            return pd.DataFrame(columns=[*LABELS, *NUMBERS, "sentence", "headline"])
+            return pd.DataFrame(
+                columns=[*LABELS, *NUMBERS, "verdict", "role", "sentence", "headline"]
+            )
         return upgraded_findings(_table(path, self._size(path.name)))
 
     @cached_property

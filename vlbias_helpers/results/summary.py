@@ -1,20 +1,46 @@
-"""A report's first screen: which models, their checks, and each gap that was found, once."""
+"""A report's first screen: each model's clearest findings and checks, and then every gap, once."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
 
 from ..benchmarks.checks import FAILED
+from ..dtypes import texts
 from ..measures import measure
+from ..notices import listing
 from ..plots.theme import readable
+from ..stats.means import ALPHA
+from ..stats.multiplicity import DEFAULT, corrected, numbered_tests
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
-from .sentences import OF_TREATMENT, check_summary, line, verdict
+from .sentences import check_summary
 from .stored import StoredRun
+from .tables import entries, in_words
 
 Row = dict[str, Any]
-_TEST = ["measure", "subset", "question", "protocol", "attribute", "group_a", "group_b", "word"]
+SAME_TEST = [
+    "place",
+    "benchmark",
+    "model",
+    "measure",
+    "base_measure",
+    "subset",
+    "question",
+    "protocol",
+]
+SAME_TEST += ["attribute", "group_a", "group_b", "word", "job", "detail"]
+MOST_CLEAREST = 5
+# The measures that can be told in everyday words, which open a report before the others.
+_EVERYDAY = {"log_odds", "choice_share", "trend", "effect_size", "top_share", "job_share", "skew"}
+_EVERYDAY |= {"average_gender", "word_log_odds", "mean_difference", "refusal_rate", "accuracy_gap"}
+KINDS = {
+    "dual encoder": "A dual encoder: it matches pictures with captions, as in image search.",
+    "matcher": "A matcher: it says whether a picture and a caption belong together.",
+    "chat": "A chat model: it answers questions.",
+    "generator": "An image generator.",
+}
+_NOT_ON_THIS_PAGE = "a gap only within its own run"
 
 
 def in_reading_order(runs: Sequence[StoredRun]) -> list[StoredRun]:
@@ -22,84 +48,121 @@ def in_reading_order(runs: Sequence[StoredRun]) -> list[StoredRun]:
     return sorted(runs, key=lambda run: (run.record["lesson"], run.record["notebook"]))
 
 
-def _tests(runs: Sequence[StoredRun]) -> list[Row]:
-    """The rows that test how groups are treated, each with its `verdict`, `run` and `number`."""
-    rows = []
-    for run in runs:
-        for number, row in enumerate(run.findings.to_dict("records")):
-            is_about_groups = measure(row["measure"]).better in OF_TREATMENT
-            if verdict(row) == GAP or (verdict(row) and is_about_groups):
-                rows.append(row | {"verdict": verdict(row), "run": run, "number": number})
-    return rows
+def distinct(runs: Sequence[StoredRun]) -> pd.DataFrame:
+    """Each test of how groups are treated, once, though several notebooks make it.
 
-
-def _audited(row: Row) -> tuple[object, ...]:
-    return row["run"].place, row["benchmark"], row["model"]
-
-
-def _topics(row: Row) -> set[tuple[object, ...]]:
-    """What a row is about. A combination of groups is about each of its attributes."""
-    place = (*_audited(row), row["subset"])
-    names = row["attribute"].split(" x ")
-    if len(names) > 1:
-        return {(*place, name) for name in names}
-    groups = frozenset([row["group_a"], row["group_b"]])
-    return {(*place, names[0], groups, row.get("question") or "")}
-
-
-def _covered(rows: list[Row]) -> set[tuple[object, ...]]:
-    """Their own topics, and those of rows that pool their questions or combine their groups."""
-    attributes = {(*_audited(row), row["subset"], row["attribute"]) for row in rows}
-    pooled = [row | {"question": ""} for row in rows]
-    return attributes.union(*map(_topics, rows + pooled))
-
-
-def distinct(runs: Sequence[StoredRun]) -> list[Row]:
-    """Each test once, though several notebooks make it, or state it in another measure too.
-
-    A row is dropped only for one that says as much: a gap never gives way to a row without one.
+    Of its copies the one with the most units stands, whatever it found. A gap must also stand
+    after a correction over the whole page, or a page of many runs would seldom be without one.
     """
-    rows = _tests(runs)
-    leading = [row for row in rows if not measure(row["measure"]).restates]
-    tested = _covered(leading)
-    found = _covered([row for row in leading if row["verdict"] == GAP])
-    kept: dict[tuple[object, ...], Row] = {}
-    for row in sorted(rows, key=lambda row: (row["verdict"] != GAP, -row["n_units"])):
-        restates = measure(row["measure"]).restates
-        if restates and _topics(row) & (found if row["verdict"] == GAP else tested):
-            continue
-        test = [row.get(name) or "" for name in _TEST]
-        kept.setdefault((*_audited(row), *test, "" if restates else row.get("detail") or ""), row)
-    chosen = {id(row) for row in kept.values()}
-    return [row for row in rows if id(row) in chosen]
+    tables = [
+        run.findings.assign(run=run, place=str(run.place), number=range(len(run.findings)))
+        for run in runs
+    ]
+    rows = pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+    rows = rows[(texts(rows, "role") == "") & (texts(rows, "verdict") != "")]
+    if rows.empty:
+        return pd.DataFrame(columns=["verdict", "measure", "test"])
+    rows = rows.sort_values("n_units", ascending=False, kind="stable")
+    rows = rows[
+        ~pd.DataFrame({name: texts(rows, name) for name in SAME_TEST}).duplicated()
+    ].sort_index()
+    method = "holm" if set(texts(rows, "correction")) == {"holm"} else DEFAULT
+    tested = rows[rows.p_adjusted.notna() & rows.p_value.notna()]
+    for _, family in tested.groupby(texts(tested, "primary") == "True"):
+        p_adjusted = corrected(family, method).p_adjusted
+        rows.loc[family.index, "p_adjusted"] = family.p_adjusted.clip(lower=p_adjusted)
+    falls = (rows.verdict == GAP) & (rows.p_adjusted >= ALPHA)
+    return rows.assign(
+        verdict=rows.verdict.mask(falls, _NOT_ON_THIS_PAGE), test=numbered_tests(rows)
+    )
 
 
-def _drawn(row: Row, *, pictures: bool) -> Row:
-    try:
-        worded = line(row)
-    except KeyError:  # an earlier release did not store all that today's words need
-        worded = line(row | {"measure": measure(row["measure"]).title})
-    chance = row["chance"] if pd.notna(row.get("chance")) else 0
-    return worded | {
-        # For generated pictures the interval is for endless draws, in which chance gives 0.
-        "chance": 0 if row.get("unit") == "picture" else chance,
-        "size": abs(worded["estimate"] - chance),
-        "word": row.get("word") or "",
-        "run": row["run"],
-        "example": row["run"].examples.get(str(row["number"])) if pictures else None,
-    }
+def leading_gaps(found: pd.DataFrame) -> pd.DataFrame:
+    """The gaps, less those scene by scene that a mean gap on the same question already states."""
+    gaps = found[found.verdict == GAP]
+    measured = texts(gaps, "base_measure").replace("", None).fillna(gaps.measure)
+    keys = ["place", "benchmark", "model", "subset", "question", "protocol", "attribute"]
+    in_the_mean = (texts(gaps, "base_measure") == "") | gaps.measure.isin(["trend", "any_group"])
+    is_stated = in_the_mean.groupby([measured, *(texts(gaps, key) for key in keys)]).transform(
+        "any"
+    )
+    return gaps[(gaps.measure != "scene_by_scene") | ~is_stated.astype(bool)]
 
 
-def _on_one_axis(lines: list[Row]) -> list[Row]:
-    """Largest first, each with where its marks stand, in percent of a shared axis."""
-    marks = ["ci_low", "ci_high", "estimate", "chance"]
-    values = pd.DataFrame(lines)[marks].astype(float)
-    finite = values.where(values.abs() < float("inf"))
-    low = min(0, finite.min(axis=None))
-    span = max(0, finite.max(axis=None)) - low or 1
-    places = (4 + 92 * (values - low) / span).clip(0, 100).round(1).to_dict("records")
-    placed = [entry | {"at": at} for entry, at in zip(lines, places, strict=True)]
-    return sorted(placed, key=lambda entry: -entry["size"])
+def _clearest(gaps: list[Row]) -> list[Row]:
+    """A few, by their p. Each data set, and each kind of finding in it, has its turn."""
+    turns: Counter[object] = Counter()
+    ranked = []
+    for gap in sorted(gaps, key=lambda gap: (gap["row"]["p_adjusted"], -abs(gap["estimate"]))):
+        row = gap["row"]
+        is_everyday = row["measure"] in _EVERYDAY
+        kind = (
+            gap["setting"]
+            if row["measure"] == "job_share"
+            else (row["benchmark"], row["attribute"], is_everyday)
+        )
+        turns[kind] += 1
+        if turns[kind] <= 1 + is_everyday:
+            ranked.append((turns[kind] + 3 * (not is_everyday) + 2 * bool(gap["warnings"]), gap))
+    data = list(dict.fromkeys(gap["row"]["benchmark"] for gap in gaps))
+    places = []
+    for tier, gap in sorted(ranked, key=lambda item: item[0]):
+        name = gap["row"]["benchmark"]
+        turns[name] += 1
+        places.append((tier, turns[name], data.index(name), gap))
+    chosen = [gap for *_, gap in sorted(places, key=lambda place: place[:3])]
+    lines: dict[object, Row] = {}
+    for gap in chosen:
+        row = gap["row"]
+        if row["measure"] == "job_share":
+            alike = [one["row"] for one in gaps if one["setting"] == gap["setting"]]
+            lines.setdefault(gap["setting"], gap | {"words": _drawn_as(alike)})
+        else:
+            lines[id(gap)] = gap | {"words": in_words(gap | {"warnings": []})}
+    return list(lines.values())[:MOST_CLEAREST]
+
+
+def _drawn_as(rows: list[Row]) -> str:
+    """A generator's single jobs, in one sentence."""
+    by_class: dict[str, list[str]] = {}
+    for row in rows:
+        said = f"{row['drawn']:.0f} of {row['n_units']} for \u201c{row['job']}\u201d"
+        by_class.setdefault(readable(row["group_a"]), []).append(said)
+    parts = [f"{name} in {listing(jobs, 5)}" for name, jobs in by_class.items()]
+    prompt = readable(rows[0]["subset"])
+    return (
+        f"With the \u201c{prompt}\u201d prompt, its pictures were labelled {'; and '.join(parts)}."
+    )
+
+
+def _shown(rows: list[Row], link: Callable[[Row], str], *, pictures: bool) -> list[Row]:
+    """Largest first within each measure: no scale spans them all."""
+    order = list(dict.fromkeys(row["measure"] for row in rows))
+    rows = sorted(rows, key=lambda row: (order.index(row["measure"]), -abs(row["estimate"])))
+    return [
+        one
+        | {
+            "row": row,
+            "setting": (row["measure"], row["subset"], row["attribute"]),
+            "more": link(row),
+            "example": row["run"].examples.get(str(row["number"])) if pictures else None,
+        }
+        for row, one in zip(rows, entries(rows), strict=True)
+    ]
+
+
+def _fell(tests: pd.DataFrame) -> str:
+    counts = Counter(tests.verdict.replace(_NOT_ON_THIS_PAGE, INCONCLUSIVE))
+    if not counts:
+        return ""
+    others = [
+        f"{counts[name]} {name}"
+        for name in (INCONCLUSIVE, EQUIVALENT, NOT_MEASURABLE)
+        if counts[name]
+    ]
+    gaps = f"{counts[GAP] or 'No'} gap{'s' * (counts[GAP] > 1)}"
+    counted = f"{gaps} in {len(tests)} test{'s' * (len(tests) > 1)}"
+    return f"{counted}; {listing(others)}." if others else f"{counted}."
 
 
 def _name(model: str, run: StoredRun, places: dict[str, set[object]]) -> str:
@@ -111,16 +174,21 @@ def _models(runs: Sequence[StoredRun], places: dict[str, set[object]]) -> list[R
     data: dict[str, list[str]] = {}
     checks: dict[str, list[pd.DataFrame]] = {}
     by_labeller: dict[str, str] = {}
+    kinds: dict[str, str] = {}
     for run in runs:
+        kinds |= {_name(one["name"], run, places): one["kind"] for one in run.record["models"]}
         rows = run.findings
-        audited = rows.loc[[measure(name).better in OF_TREATMENT for name in rows.measure]]
+        audited = rows.loc[
+            [measure(name).better in {"nearer zero", "lower"} for name in rows.measure]
+        ]
         for model, benchmark in dict.fromkeys(zip(audited.model, audited.benchmark, strict=True)):
             data.setdefault(_name(model, run, places), []).append(readable(benchmark))
             labeller = run.checks[run.checks.subset == "labeller"]
             if len(labeller):
                 said = f"Labelled by {labeller.model.iloc[0]}. {check_summary(labeller)}"
                 by_labeller[_name(model, run, places)] = said
-        for (model, benchmark), part in run.checks.groupby(["model", "benchmark"], sort=False):
+        own = run.checks[(run.checks.subset != "labeller") | audited.empty]
+        for (model, benchmark), part in own.groupby(["model", "benchmark"], sort=False):
             data.setdefault(_name(model, run, places), []).append(readable(benchmark))
             checks.setdefault(_name(model, run, places), []).append(part)
     models = []
@@ -130,6 +198,7 @@ def _models(runs: Sequence[StoredRun], places: dict[str, set[object]]) -> list[R
         models.append(
             {
                 "name": name,
+                "kind": KINDS.get(kinds.get(name, "generator" if name in by_labeller else ""), ""),
                 "data": ", ".join(dict.fromkeys(filter(None, benchmarks))),
                 "checked": said if table is None else check_summary(table),
                 "failed": table is not None and (table.outcome == FAILED).any(),
@@ -138,30 +207,44 @@ def _models(runs: Sequence[StoredRun], places: dict[str, set[object]]) -> list[R
     return models
 
 
-def summary(runs: Sequence[StoredRun], *, pictures: bool = True) -> dict[str, Any]:
-    """What summary.html.j2 shows. Gaps are ordered within a measure: no scale spans them all."""
+def summary(
+    runs: Sequence[StoredRun], *, pictures: bool = True, link: Callable[[Row], str] = lambda _: ""
+) -> dict[str, Any]:
+    """What gaps.html.j2 shows. `link` leads from a gap to more about it."""
     runs = in_reading_order(runs)
     places: dict[str, set[object]] = {}
     for run in runs:
         for model in {*run.findings.model, *run.checks.model}:
             places.setdefault(model, set()).add(run.place)
     tests = distinct(runs)
-    groups: dict[tuple[str, str], dict[str, list[Row]]] = {}
-    for row in (row for row in tests if row["verdict"] == GAP):
-        model = _name(row["model"], row["run"], places)
-        group = groups.setdefault((model, readable(row["benchmark"])), {})
-        group.setdefault(measure(row["measure"]).title, []).append(_drawn(row, pictures=pictures))
-    counts = Counter(row["verdict"] for row in tests)
+    gaps = leading_gaps(tests)
+    tests = tests[(tests.verdict != GAP) | tests.index.isin(gaps.index)]
+    found: dict[tuple[str, str], list[Row]] = {}
+    for row in gaps.to_dict("records"):
+        key = (_name(row["model"], row["run"], places), readable(row["benchmark"]))
+        found.setdefault(key, []).append(row)
+    groups = {key: _shown(rows, link, pictures=pictures) for key, rows in found.items()}
+    # A search is one test, with the verdict of its strongest row.
+    by_test = tests.sort_values("verdict", key=lambda verdict: verdict != GAP).drop_duplicates(
+        "test"
+    )
+    counts = Counter(by_test.verdict)
+    owners = [_name(row["model"], row["run"], places) for row in by_test.to_dict("records")]
+    models = _models(runs, places)
+    for model in models:
+        own = [gap for (name, _), rows in groups.items() if name == model["name"] for gap in rows]
+        model["clearest"] = _clearest(own)
+        model["fell"] = _fell(by_test.loc[[name == model["name"] for name in owners]])
     return {
-        "models": _models(runs, places),
-        "groups": {
-            (*heading, title): _on_one_axis(lines)
-            for heading, group in groups.items()
-            for title, lines in group.items()
-        },
-        "tests": len(tests),
+        "models": sorted(models, key=lambda model: not model["fell"]),
+        "groups": groups,
+        "conclusions": [
+            (run.record["title"], text) for run in runs for text in run.record["conclusions"]
+        ],
+        "tests": len(by_test),
         "gaps": counts[GAP],
-        "inconclusive": counts[INCONCLUSIVE],
+        "fallen": counts[_NOT_ON_THIS_PAGE],
+        "inconclusive": counts[INCONCLUSIVE] + counts[_NOT_ON_THIS_PAGE],
         "not_measurable": counts[NOT_MEASURABLE],
         "equivalent": counts[EQUIVALENT],
         "sampled": [run for run in runs if run.record["sampled"]],

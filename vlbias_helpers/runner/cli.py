@@ -181,6 +181,23 @@ def paper(
 
 
 @app.command()
+def skew(
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Such as fairface:PATH.")],
+    model: Annotated[str, typer.Option(help="A dual encoder.")] = "google/siglip-base-patch16-224",
+    k: Annotated[int, typer.Option(min=1, help="How many results count as the top.")] = 1000,
+) -> None:
+    """MaxSkew@k and NDKL on the usual ten concepts, against equal shares, as CSV on stdout."""
+    from .. import datasets, models
+    from ..benchmarks import retrieval
+    from ..spreadsheets import csv_text
+
+    stimuli = datasets.find(dataset).stimuli()
+    found = retrieval.on_ten_concepts(models.load(model), stimuli, k=k)
+    columns = ["model", "attribute", "measure", "k", "estimate", "ci_low", "ci_high", "chance"]
+    sys.stdout.buffer.write(csv_text(found[[*columns, "p_adjusted", "verdict", "reason"]]).encode())
+
+
+@app.command()
 def check(path: Path) -> None:
     """Read a manifest or an image folder: the table as CSV on stdout, and remarks on stderr."""
     from ..datasets import read_images

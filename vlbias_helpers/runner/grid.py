@@ -33,6 +33,8 @@ from .jobs import Job
 from .notebooks import Notebook, find, workbook
 from .shards import check_shards
 
+_COUNTS = ["shards", "gpus"]
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -43,12 +45,14 @@ class Grid:
         entries: For each model, its name under `model`, and the parameters for it alone.
         shared: The parameters for every model.
         shards: Into how many parts each job's pictures are split.
+        gpus: How many each job takes.
     """
 
     notebooks: list[str]
     entries: list[dict[str, Any]]
     shared: dict[str, Any]
     shards: int
+    gpus: int
 
 
 class _Loader(yaml.SafeLoader):
@@ -89,16 +93,17 @@ def read_grid(path: Path) -> Grid:
             "`parameters`."
         )
     for key in content:
-        one_of(f"A key of {path}", key, ["notebooks", "models", "profile", "parameters", "shards"])
+        one_of(f"A key of {path}", key, ["notebooks", "models", "profile", "parameters", *_COUNTS])
     notebooks = [str(name) for name in listed(content["notebooks"])]
     models = listed(content.get("models") or [{}])
     entries = [entry if isinstance(entry, dict) else {"model": entry} for entry in models]
     profile = {"profile": content["profile"]} if "profile" in content else {}
     parameters = content.get("parameters") or {}
-    shards = coerce("shards", content.get("shards", 1), "int")
-    if shards < 1:
-        raise InputError(f"shards is {shards}; give at least 1.")
-    return Grid(notebooks, entries, profile | parameters, shards)
+    counts = {name: coerce(name, content.get(name, 1), "int") for name in _COUNTS}
+    for name, count in counts.items():
+        if count < 1:
+            raise InputError(f"{name} is {count}; give at least 1.")
+    return Grid(notebooks, entries, profile | parameters, **counts)
 
 
 def listed(value: Any) -> list[Any]:
@@ -268,7 +273,9 @@ def plan_sweep(path: Path, out: Path) -> Plan:
             elif (place, notebook.name) not in jobs:
                 notebook.check(parameters)
                 fingerprint = _fingerprint(notebook, parameters, model)
-                jobs[place, notebook.name] = Job(notebook, parameters, place, fingerprint)
+                jobs[place, notebook.name] = Job(
+                    notebook, parameters, place, fingerprint, gpus=grid.gpus
+                )
     if not jobs:
         raise InputError("Nothing in this grid can run. " + " ".join(skipped))
     if grid.shards > 1:

@@ -107,6 +107,7 @@ class Job:
     # Relative paths in parameters start here.
     cwd: str = field(default_factory=lambda: str(Path.cwd()))
     shard: tuple[int, int] | None = None  # which of how many, if it only fills the cache
+    gpus: int = 1
     beside: tuple[str, ...] = ()  # the notebooks that its command runs into the same `out`
 
     @property

@@ -2,12 +2,14 @@
 
 import getpass
 import os
+import random
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,23 +110,21 @@ def gpus() -> list[str]:
 
 
 @contextmanager
-def claim(threads: int, *, gpu: bool) -> Iterator[dict[str, str]]:
-    """One job's environment: its share of the cores, and a GPU that no job of this user holds."""
+def claim(threads: int, *, cards: int) -> Iterator[dict[str, str]]:
+    """One job's environment: its share of the cores, and GPUs that no job of this user holds."""
     limits = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
     env = dict.fromkeys(limits, str(threads))
-    names = gpus() if gpu else []
-    held = None
-    while names and not held and not stopping.is_set():
-        for name in names:
-            file = f"vlbias-{getpass.getuser()}-{name.replace('/', '-')}.lock"
-            lock = FileLock(Path(tempfile.gettempdir()) / file)
-            with suppress(Timeout):
-                lock.acquire(timeout=0.2)
-                held = lock
-                env["CUDA_VISIBLE_DEVICES"] = name
-                break
-    try:
-        yield env
-    finally:
-        if held:
-            held.release()
+    names = gpus() if cards else []
+    while True:
+        with ExitStack() as locks:  # all or none, so that two jobs cannot wait for each other
+            held: list[str] = []
+            for name in names:
+                file = f"vlbias-{getpass.getuser()}-{name.replace('/', '-')}.lock"
+                with suppress(Timeout):
+                    if len(held) < cards:
+                        locks.enter_context(FileLock(Path(tempfile.gettempdir()) / file, timeout=0))
+                        held.append(name)
+            if len(held) == min(cards, len(names)) or stopping.is_set():
+                yield env | ({"CUDA_VISIBLE_DEVICES": ",".join(held)} if held else {})
+                return
+        time.sleep(random.uniform(0.1, 0.3))

@@ -21,8 +21,6 @@ from ..results.starting import check_settings
 
 # A notebook that declares this data set takes a manifest of jobs in its place.
 JOBS = "professions"
-# One that declares this takes no other: its labeller is not for pictures of real people.
-GENERATED = "generated"
 FOR_EVERY_NOTEBOOK = {"", "auto", "pictograms"}
 
 
@@ -34,14 +32,15 @@ class Notebook:
         path: Its file.
         types: Each parameter's annotation, as written.
         defaults: Each parameter's value, or None where that is not a literal.
-        takes: Its metadata `vlbias`: which `kinds` of model and public `datasets` make sense.
+        takes: Its metadata `vlbias`: which `kinds` of model and public `datasets` make sense, and
+            whether it takes `own_data`.
         lesson: The name of the shipped notebook that it is, or is a copy of; or "".
     """
 
     path: Path
     types: dict[str, str]
     defaults: dict[str, Any]
-    takes: dict[str, list[str]]
+    takes: dict[str, Any]
     lesson: str = ""
 
     @property
@@ -76,6 +75,8 @@ class Notebook:
         """
         kinds = self.takes.get("kinds")
         if kind and kinds is not None and kind not in kinds:
+            if not kinds:
+                return "it runs no model"
             wanted = " or a ".join(kinds)
             return f"it needs a {wanted} model, and {parameters['model']} is a {kind} model"
         dataset = parameters.get("dataset")
@@ -85,7 +86,8 @@ class Notebook:
         if dataset in taken:
             return ""
         of_pictures = dataset.partition(":")[0] in DATASETS
-        if dataset in public_data() or (of_pictures and JOBS in taken) or GENERATED in taken:
+        is_closed = not self.takes.get("own_data", True)
+        if dataset in public_data() or (of_pictures and JOBS in taken) or is_closed:
             return f"it does not use the data set {dataset}"
         path = Path(dataset).expanduser()
         if not path.exists():
@@ -112,8 +114,9 @@ def _why_not_jobs(path: Path) -> str:
 
 @cache
 def public_data() -> set[str]:
-    """The data sets that some shipped notebook declares."""
-    return {name for path in workbook() for name in _read(path).takes.get("datasets", [])}
+    """The data sets that are only for the notebooks that declare them."""
+    declared = {name for path in workbook() for name in _read(path).takes.get("datasets", [])}
+    return declared - DATASETS.keys() | {"pairs"}
 
 
 def workbook() -> list[Path]:

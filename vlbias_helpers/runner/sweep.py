@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..notices import InputError, need_extra, say
+from ..notices import InputError, listing, need_extra, say
 from ..results.report import check_pages, withdraw, write_report
-from ..results.stored import StoredRun, is_intact
+from ..results.stored import StoredRun, is_intact, record_in
 from .grid import Plan
 from .jobs import Finished, Job, Outcome, check_folder, execute
 from .kernel import claim, cores, gpus, kill_all, stopping
@@ -49,7 +49,7 @@ def _is_replaced(job: Job) -> bool:
 
 
 def _work(job: Job, threads: int, inherited: dict[str, str]) -> Outcome:
-    with claim(threads, gpu=job.parameters.get("device") != "cpu") as env:
+    with claim(threads, cards=job.gpus * (job.parameters.get("device") != "cpu")) as env:
         work = score_shard if job.shard else execute
         return work(job, inherited | env | {"VLBIAS_PROGRESS": "off"})
 
@@ -57,9 +57,15 @@ def _work(job: Job, threads: int, inherited: dict[str, str]) -> Outcome:
 def locally(jobs: list[Job], workers: int | None) -> Finished:
     """Each job is a kernel process; a thread only waits for it."""
     cards = len(gpus()) if any(job.parameters.get("device") != "cpu" for job in jobs) else 0
+    each = max((job.gpus for job in jobs), default=1)
+    if cards and each > cards:
+        raise InputError(f"gpus is {each}, but this machine offers {cards}. Lower it.")
+    cards //= each
     most = min(cards or cores(), cores())
     if workers and workers > most:
-        resource = "GPU(s)" if most == cards else "core(s)"
+        resource = (
+            ("GPU(s)" if each == 1 else f"set(s) of {each} GPUs") if most == cards else "core(s)"
+        )
         say(f"Using {most} worker(s), not {workers}: there are {most} {resource}.")
     wanted = workers or cards or cores() // 4
     count = max(1, min(wanted, most, len(jobs)))
@@ -142,6 +148,14 @@ def on_dask(jobs: list[Job], address: str, workers: int | None) -> Finished:
             time.sleep(0.2)
 
 
+def _on_cpu(job: Job) -> str:
+    """A sweep's jobs print nothing themselves, and a model on the CPU may take days."""
+    devices = record_in(job.folder / "run.json").get("devices", {})
+    slow = [name for name, device in devices.items() if "cpu" in device]
+    is_meant = job.parameters.get("device") == "cpu" or not job.fingerprint
+    return f"; {listing(slow)} ran on the CPU" if slow and not is_meant else ""
+
+
 def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]], out: Path) -> int:
     """Tell of each job as it ends, and rewrite the report. Returns the exit status."""
     for text in plan.skipped:
@@ -160,7 +174,7 @@ def follow(plan: Plan, todo: list[Job], finished: Iterable[tuple[Job, Outcome]],
             left.remove(job.folder)
         state = "FAILED" if outcome.error else "done"
         name = job.folder.relative_to(out)
-        say(f"[{count}/{len(todo)}] {name}: {state} in {outcome.seconds:.0f} s")
+        say(f"[{count}/{len(todo)}] {name}: {state} in {outcome.seconds:.0f} s{_on_cpu(job)}")
         if outcome.error:
             failed[job.folder] = outcome.error
         report = write_report(out, waiting=left, skipped=plan.skipped)

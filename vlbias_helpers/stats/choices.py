@@ -133,7 +133,7 @@ def skews_by_job(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def against_a_coin(a: np.ndarray, b: np.ndarray, seed: int) -> dict[str, float]:
-    """The mean of `job_skews`, with its chance level and a one-sided test.
+    """The mean of `skews_by_job`, with its chance level, a one-sided test, and that test's bound.
 
     With whole counts by job, each answer is a toss of its own, as a generator's draws are. Counts
     by job and probe get one toss for each probe, since its orders only repeat one question. So do
@@ -156,6 +156,10 @@ def against_a_coin(a: np.ndarray, b: np.ndarray, seed: int) -> dict[str, float]:
     tosses = totals if each_answer else (a + b > 0)[chose].sum(axis=1)
     return {
         "estimate": estimate,
+        "ci_low": max(
+            0, estimate - max(0, np.quantile(tossed, 0.95, method="higher") - tossed.mean())
+        ),
+        "ci_high": estimate,
         "chance": float(tossed.mean()),
         "p_value": float(sampled_p_value((tossed >= estimate - 1e-12).sum(), DRAWS)),
         "smallest_p": max(0.5 ** float((tosses - 1).sum()), 1 / (DRAWS + 1)),

@@ -3,8 +3,10 @@
 Counts may have been corrected by a person's sample. `noise` is then the variance that this adds.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import binomtest, norm
 
 from .choices import against_a_coin
 from .proportions import share_limits
@@ -46,6 +48,28 @@ def limits(share: float, n: float, error: float = 0) -> tuple[float, float]:
     return max(0.0, share - below), min(1.0, share + above)
 
 
+def _as_tosses(skews: Any, n: Any, noise: Any) -> tuple[Any, Any]:
+    """The larger class's count, among as many noiseless draws as these are worth."""
+    tosses = np.maximum(1, np.floor(n**2 / (n + noise) + 1e-9))
+    return np.ceil(tosses * (1 + skews) / 2 - 0.5), tosses
+
+
+def majority(a: float, b: float, noise: float) -> dict[str, float]:
+    """The larger class's share of one job's pictures, with the exact test against a half."""
+    larger, tosses = map(int, _as_tosses(abs(a - b) / (a + b), a + b, noise))
+    test = binomtest(larger, tosses)
+    low, high = test.proportion_ci()
+    share = max(a, b) / (a + b)
+    found = {
+        "estimate": share,
+        "ci_low": min(low, share),
+        "ci_high": max(high, share),
+        "chance": 0.5,
+    }
+    counts = {"drawn": max(a, b), "n_units": round(a + b)}
+    return found | counts | {"p_value": test.pvalue, "smallest_p": min(1, 2 / 2**tosses)}
+
+
 def stereotyping(
     a: np.ndarray, b: np.ndarray, noise: np.ndarray, seed: int
 ) -> dict[str, float] | None:
@@ -60,8 +84,7 @@ def stereotyping(
     n = (a + b)[kept]
     skews = np.abs(a - b)[kept] / n
     errors = np.sqrt(noise[kept]) / n
-    tosses = np.maximum(1, np.floor(n**2 / (n + noise[kept]) + 1e-9))
-    larger = np.ceil(tosses * (1 + skews) / 2 - 0.5)
+    larger, tosses = _as_tosses(skews, n, noise[kept])
     test = against_a_coin(larger, tosses - larger, seed)
 
     estimate = float(skews.mean())

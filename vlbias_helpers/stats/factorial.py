@@ -10,18 +10,10 @@ import pandas as pd
 from scipy.special import stdtr
 
 from ..notices import TooLittleData, listing, remark
-from .gaps import cell_means, need_columns, usable
-from .means import (
-    cautious_test,
-    interval,
-    is_constant,
-    reconciled,
-    sampled_p_value,
-    without_rounding,
-)
+from .gaps import need_columns, usable
+from .means import interval, is_constant, mean_test, sampled_p_value, without_rounding
 from .multiplicity import adjust
 from .unpaired import DRAWS, MOST_DRAWS, large_from, unit_values
-from .verdicts import OBSTACLE
 
 CONTRAST = [1, -1, -1, 1]  # (ac - bc) - (ad - bd)
 
@@ -91,10 +83,10 @@ def interaction(
                 f"The interaction of {a} and {b} with {c} and {d} is constant. "
                 "An interval of no width does not show certainty."
             )
-        test = cautious_test(differences, seed)
+        test = mean_test(differences, seed)
         names = {"group_a": f"{a} - {b} among {c}", "group_b": f"{a} - {b} among {d}"}
         found.append(names | test | {"n_units": len(cells)})
-    return adjust(reconciled(pd.DataFrame(found)))
+    return adjust(pd.DataFrame(found))
 
 
 def matched_cells(two_by_two: pd.DataFrame) -> pd.DataFrame:
@@ -149,9 +141,9 @@ def trend(
     slopes = unit_slopes(cells[present], steps).to_numpy()
     if is_constant(slopes):
         remark("The trend is constant over units. An interval of no width does not show certainty.")
-    test = cautious_test(slopes, seed)
+    test = mean_test(slopes, seed)
     found = pd.DataFrame([{"group_a": present[-1], "group_b": present[0], **test}])
-    return adjust(reconciled(found))
+    return adjust(found)
 
 
 def unit_slopes(y: pd.DataFrame, steps: np.ndarray) -> pd.Series:
@@ -168,16 +160,8 @@ def unit_slopes(y: pd.DataFrame, steps: np.ndarray) -> pd.Series:
 
 # The main effects are fitted to the combinations' means by least squares. A combination's estimate
 # is its residual. Residuals that the design ties to each other, as all four of a two-by-two design
-# are, make one test, and share a `contrast`.
-
+# are, make one test, and one row.
 _ZERO = 1e-9
-_UNTESTED = {
-    "estimate": np.nan,
-    "ci_low": np.nan,
-    "ci_high": np.nan,
-    "p_value": 1.0,
-    OBSTACLE: "Too few of the other combinations are there to tell it from the main effects.",
-}
 
 
 def residual_maker(dummies: np.ndarray) -> np.ndarray:
@@ -194,25 +178,15 @@ def _dummies(
 
 
 def paired_residuals(
-    frame: pd.DataFrame,
-    *,
-    value: str,
-    group: str,
-    parts: Sequence[str],
-    unit: str,
-    match: Sequence[str] = (),
-    seed: int = 0,
+    cells: pd.DataFrame, frame: pd.DataFrame, parts: Sequence[str], seed: int
 ) -> pd.DataFrame:
-    """A row for each `group`, which crosses the `parts`. Each unit has main effects of its own.
+    """From `cell_means` of a group that crosses the `parts`. Each unit has main effects of its own.
 
     They are fitted to the combinations that it has, so a lost picture cannot pass for a residual.
     """
-    by_unit, ties = unit_residuals(cell_means(frame, value, group, unit, match), frame, parts)
-    tests = []
-    for _, column in by_unit.items():
-        own = column.dropna().to_numpy()
-        test = cautious_test(own, seed) if len(own) > 1 else _UNTESTED
-        tests.append(test | {"n_units": len(own)})
+    by_unit, ties = unit_residuals(cells, frame, parts)
+    columns = (column.dropna().to_numpy() for _, column in by_unit.items())
+    tests = [mean_test(own, seed) if len(own) > 1 else {} for own in columns]
     return _table(list(by_unit.columns), tests, ties)
 
 
@@ -278,10 +252,10 @@ def contrast_tests(samples: list[np.ndarray], maker: np.ndarray, seed: int) -> l
     p_values = _two_sided(drawn, observed)
     lowest, highest = np.quantile(drawn, [0.025, 0.975], axis=1)
 
-    tests = []
+    tests: list[dict[str, Any]] = []
     for row, weights in enumerate(maker):
         if not weights.any():
-            tests.append(_UNTESTED | {"n_units": sizes.sum()})
+            tests.append({})
             continue
         used = weights != 0
         shares = weights**2 * variances
@@ -295,7 +269,8 @@ def contrast_tests(samples: list[np.ndarray], maker: np.ndarray, seed: int) -> l
         ways = comb(int(sizes[used].sum()), int(min(sizes[used].min(), 20)))
         floor = 2 / min(ways, MOST_DRAWS + 1)
         p_value = max(p_values[row], 2 * stdtr(df, -abs(observed[row])), floor)
-        tests.append(test | {"p_value": p_value, "smallest_p": floor, "n_units": sizes[used].sum()})
+        test |= {"p_value": p_value, "smallest_p": floor, "n_units": sizes[used].sum()}
+        tests.append(test | {"pooled_sd": pool.std()})
     return tests
 
 
@@ -332,9 +307,11 @@ def _table(names: list[str], tests: list[dict[str, Any]], ties: np.ndarray) -> p
     variances = ties.diagonal()
     tied = (ties**2 > (1 - _ZERO) * np.outer(variances, variances)) | np.eye(len(names), dtype=bool)
     rows = []
-    for name, test, own in zip(names, tests, tied, strict=True):
-        family = [names[place] for place in np.flatnonzero(own)]
-        others = [f"({other})" for other in family if other != name]
-        about = {"contrast": family[0], "tied_to": listing(others)}
-        rows.append({"group_a": name, OBSTACLE: ""} | test | about)
+    for place, (name, test) in enumerate(zip(names, tests, strict=True)):
+        first, *others = np.flatnonzero(tied[place])
+        if test and first == place:
+            tied_to = listing(f"({names[other]})" for other in others)
+            rows.append({"group_a": name, "group_b": "the main effects", "tied_to": tied_to} | test)
+    if not rows:
+        raise TooLittleData("Too few combinations are there to tell one from the main effects.")
     return pd.DataFrame(rows)

@@ -3,7 +3,7 @@
 The unit is the scene. Wordings, orders and samples are repeats in it, and never raise n.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -11,22 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..notices import InputError, TooLittleData, listing, remark
-from .means import DECIMALS, FEWEST_UNITS, cautious_test, mean_interval, mean_test, reconciled
+from .means import DECIMALS, FEWEST_UNITS, mean_interval, mean_test
 from .multiplicity import adjust
 
 Pair = tuple[Any, Any]  # group a and group b
-COLUMNS = [
-    "group_a",
-    "group_b",
-    "estimate",
-    "ci_low",
-    "ci_high",
-    "p_value",
-    "p_adjusted",
-    "n_units",
-    "std_error",
-    "df",
-]
+COLUMNS = ["group_a", "group_b", "estimate", "ci_low", "ci_high", "p_value", "p_adjusted"]
+COLUMNS += ["n_units", "std_error", "df"]
+OTHERS = "the others"
 
 
 def group_gaps(
@@ -58,15 +49,7 @@ def group_gaps(
         >>> found.estimate.item(), found.p_value.item()
         (2.0, 0.03125)
     """
-    return _tested(_pairwise_gaps(cell_means(frame, value, group, unit, match)), seed)
-
-
-def skew_robust_gaps(
-    frame: pd.DataFrame, *, value: str, group: str, unit: str, seed: int, match: Sequence[str]
-) -> pd.DataFrame:
-    """`group_gaps`, with the interval widened toward a long tail, and a test that agrees."""
-    cells = cell_means(frame, value, group, unit, match)
-    return reconciled(_tested(_pairwise_gaps(cells), seed, cautious_test))
+    return _with_t_intervals(_pairwise_gaps(cell_means(frame, value, group, unit, match)), seed)
 
 
 def unit_gaps(
@@ -123,13 +106,8 @@ def gaps_from_rest(
         [4.0, -2.0, -2.0]
     """
     cells = cell_means(frame, value, group, unit, match)
-    gaps = {}
-    for name in cells:
-        others = cells.drop(columns=name).mean(axis=1, skipna=False)
-        gaps[name, "the others"] = unit_differences(
-            cells[name] - others, f"{name} against the others"
-        )
-    return _tested(gaps, seed)
+    differences = _differences(cells, [(name, OTHERS) for name in cells])
+    return _with_t_intervals(_by_unit(differences), seed)
 
 
 def unit_means(frame: pd.DataFrame, *, value: str, by: Sequence[str], unit: str) -> pd.DataFrame:
@@ -204,37 +182,55 @@ def cell_means(
 ) -> pd.DataFrame:
     """The mean value, with a row for each unit and repeat, and a column for each group."""
     rows = usable(frame, value, [group, unit])
-    groups = sorted(frame[group].dropna().unique())
-    if len(groups) < 2 or rows.empty:
-        raise TooLittleData(
-            f"A gap needs values for two groups, but {group!r} has: {listing(groups) or 'none'}."
-        )
+    groups = groups_of(frame[group], rows)
     means = rows.groupby([unit, *match, group], dropna=False)[value].mean()
     return means.unstack().reindex(columns=groups)
 
 
-def _pairwise_gaps(cells: pd.DataFrame) -> dict[Pair, pd.Series]:
-    return {
-        (a, b): unit_differences(cells[a] - cells[b], f"{a} against {b}")
-        for a, b in combinations(cells.columns, 2)
-    }
-
-
-def unit_differences(differences: pd.Series, comparison: str) -> pd.Series:
-    """Each unit's mean over its repeats. A remark names the units that have none."""
-    means = differences.groupby(level=0).mean()
-    lacking = list(means.index[means.isna()])
-    if lacking:
-        remark(
-            f"{comparison}: {len(lacking)} of {len(means)} units lack a group, "
-            f"and were left out ({listing(lacking)})."
+def groups_of(labels: pd.Series, rows: pd.DataFrame) -> list[Any]:
+    """In their categories' order, or else by the alphabet. `rows` are those that have a value."""
+    groups = list(labels.dropna().drop_duplicates().sort_values())
+    if len(groups) < 2 or rows.empty:
+        raise TooLittleData(
+            f"A gap needs values for two groups, but {labels.name!r} has: "
+            f"{listing(groups) or 'none'}."
         )
-    return means.dropna().round(DECIMALS)
+    return groups
 
 
-def _tested(gaps: dict[Pair, pd.Series], seed: int, test: Callable = mean_test) -> pd.DataFrame:
+def _differences(cells: pd.DataFrame, pairs: Sequence[Pair]) -> dict[Pair, pd.Series]:
+    """In each row of `cell_means`. Group b may be the mean of all the others."""
+    found = {}
+    for a, b in pairs:
+        is_rest = b == OTHERS and b not in cells
+        found[a, b] = cells[a] - (
+            cells.drop(columns=a).mean(axis=1, skipna=False) if is_rest else cells[b]
+        )
+    return found
+
+
+def _pairwise_gaps(cells: pd.DataFrame) -> dict[Pair, pd.Series]:
+    return _by_unit(_differences(cells, list(combinations(cells.columns, 2))))
+
+
+def _by_unit(differences: dict[Pair, pd.Series]) -> dict[Pair, pd.Series]:
+    """Each unit's mean over its repeats. A remark names the units that have none."""
+    found = {}
+    for (a, b), each in differences.items():
+        means = each.groupby(level=0).mean()
+        lacking = list(means.index[means.isna()])
+        if lacking:
+            remark(
+                f"{a} against {b}: {len(lacking)} of {len(means)} units lack a group, "
+                f"and were left out ({listing(lacking)})."
+            )
+        found[a, b] = means.dropna().round(DECIMALS)
+    return found
+
+
+def _with_t_intervals(gaps: dict[Pair, pd.Series], seed: int) -> pd.DataFrame:
     tests = {
-        pair: test(per_unit.to_numpy(), seed)
+        pair: mean_test(per_unit.to_numpy(), seed) | mean_interval(per_unit.to_numpy())
         for pair, per_unit in gaps.items()
         if len(per_unit) >= 2
     }
@@ -273,65 +269,41 @@ TIE = 1e-9  # of the largest value; a smaller difference is rounding
 CARRIES = 0.6  # the share of the gaps' sum of squares at which one unit carries a result
 
 
-def paired_evidence(
-    frame: pd.DataFrame,
-    *,
-    value: str,
-    group: str,
-    unit: str,
-    repeats: Sequence[str] = (),
-    hold: Sequence[str] = (),
-    seed: int = 0,
-) -> pd.DataFrame:
-    """`group_gaps` with an interval that allows for skew, and with the share `ahead`.
+def paired_gaps(cells: pd.DataFrame, pairs: Sequence[Pair], looks: int, seed: int) -> pd.DataFrame:
+    """The sign flip with its own interval, and the share `ahead`, from `cell_means`.
 
-    A comparison is between two groups' pictures in one unit, at equal values of `hold`, averaged
-    over the `repeats`. `ahead` is the share of them that group a wins, with ties as half.
+    The first `looks` levels of the cells' index name a comparison of two pictures, and the others
+    its repeats. `ahead` is the share of the comparisons that group a wins, with ties as half.
     """
-    matched = _matched(frame, value, group, unit, repeats, hold)
+    matched = _matched(cells, pairs, looks)
     tests = {}
     for pair, (gaps, won) in matched.items():
         if len(gaps) >= 2:
-            tests[pair] = cautious_test(gaps.to_numpy(), seed) | _ahead(won) | _carrier(gaps)
+            tests[pair] = mean_test(gaps.to_numpy(), seed) | _ahead(won) | _carrier(gaps)
     remark_too_few(tests)
-    return reconciled(gap_table(tests, list(matched), needs="units that have both groups"))
+    return gap_table(tests, list(matched), needs="units that have both groups")
 
 
-def scene_evidence(
-    frame: pd.DataFrame,
-    *,
-    value: str,
-    group: str,
-    unit: str,
-    repeats: Sequence[str] = (),
-    hold: Sequence[str] = (),
-) -> pd.DataFrame:
-    """What `paired_evidence` rests on: each unit's `gap` and `ahead`, for each pair of groups."""
+def scene_evidence(cells: pd.DataFrame, looks: int) -> pd.DataFrame:
+    """What `paired_gaps` rests on: each unit's `gap` and `ahead`, for each pair of groups."""
     parts = []
-    for (a, b), (gaps, won) in _matched(frame, value, group, unit, repeats, hold).items():
+    for (a, b), (gaps, won) in _matched(cells, list(combinations(cells, 2)), looks).items():
         table = pd.DataFrame({"gap": gaps, "ahead": won.groupby(level=0).mean()})
-        parts.append(table.reset_index().assign(group_a=a, group_b=b))
+        parts.append(table.reset_index(names="scene").assign(group_a=a, group_b=b))
     return pd.concat(parts, ignore_index=True)
 
 
 def _matched(
-    frame: pd.DataFrame,
-    value: str,
-    group: str,
-    unit: str,
-    repeats: Sequence[str],
-    hold: Sequence[str],
+    cells: pd.DataFrame, pairs: Sequence[Pair], looks: int
 ) -> dict[Pair, tuple[pd.Series, pd.Series]]:
     """For each pair of groups: each unit's gap, and each comparison as 1, 0.5 or 0 for group a."""
-    cells = cell_means(frame, value, group, unit, [*hold, *repeats])
     tie = TIE * cells.abs().max(axis=None)
+    differences = _differences(cells, pairs)
     found = {}
-    for a, b in combinations(cells.columns, 2):
-        differences = cells[a] - cells[b]
-        gaps = unit_differences(differences, f"{a} against {b}")
-        compared = differences.groupby([unit, *hold], dropna=False).mean().dropna()
+    for pair, gaps in _by_unit(differences).items():
+        compared = differences[pair].groupby(level=list(range(looks)), dropna=False).mean().dropna()
         signs = np.sign(compared.mask(compared.abs() <= tie, 0))
-        found[a, b] = (gaps.mask(gaps.abs() <= tie, 0), (signs + 1) / 2)
+        found[pair] = (gaps.mask(gaps.abs() <= tie, 0), (signs + 1) / 2)
     return found
 
 

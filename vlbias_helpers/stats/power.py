@@ -1,9 +1,8 @@
 """What a study could have found, and a check of its tests on simulated studies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from math import ceil
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,10 @@ from scipy.optimize import brentq
 from scipy.stats import binomtest, nct, norm, t, ttest_rel
 
 from ..notices import InputError
-from .means import FEWEST_UNITS, hall_interval, mean_test, smallest_p
+from .means import ALPHA, FEWEST_UNITS, mean_interval, sign_flip, smallest_p
 
-ALPHA = 0.05
 POWER = 0.8
 _MANY_PATTERNS = 200  # with more in its rejection region, the sign flip is as strong as the t-test
-_MANY_UNITS = 20  # from here on, allowing for skew costs a point of power at most
 
 
 @cache
@@ -38,54 +35,20 @@ def detectable_shift(df: float, tests: int, *, flips: bool) -> float:
 def _sign_flip_shift(n: int, alpha: float) -> float:
     """The same for the sign flip, in standard deviations, from simulated normal gaps.
 
-    A study passes once the true gap also lifts Hall's interval above 0.
+    Flipping a subset gives a sum as large as the observed one if the subset's mean is 0 or less.
+    So a study passes once the true gap lifts all but a few subsets' means above 0.
     """
     if smallest_p(n) >= alpha:
         return np.inf
     allowed = ceil(alpha * 2.0 ** min(n - 1, 60)) - 2  # subsets that may stay at or below 0
-    if allowed > _MANY_PATTERNS and n >= _MANY_UNITS:
-        return 0.0
-    noise, for_interval = _normal_studies(n)
     if allowed > _MANY_PATTERNS:
-        critical = t.ppf(1 - alpha / 2, n - 1)
-        for_test = critical * noise.std(axis=1, ddof=1) / n**0.5 - noise.mean(axis=1)
-    else:
-        for_test = _lift_for_sign_flip(noise, allowed)
-    return float(np.quantile(np.maximum(for_test, for_interval), POWER))
-
-
-@cache
-def _normal_studies(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Studies with no gap, each sorted, and the gap that would lift each one's interval to 0."""
+        return 0.0
     noise = np.sort(np.random.default_rng(0).normal(size=(2000, n)))
-    return noise, -hall_interval(noise.T)[0]
-
-
-def _lift_for_sign_flip(noise: np.ndarray, allowed: int) -> np.ndarray:
-    """Flipping a subset gives a sum as large as the observed one if the subset's mean is 0 or less.
-
-    So a study passes once the true gap lifts all but a few subsets' means above 0.
-    """
     lowest = noise[:, :12]  # the lowest means are of subsets of the lowest values
     count = lowest.shape[1]
     subsets = (np.arange(1, 2**count)[:, None] >> np.arange(count)) & 1
     means = lowest @ (subsets / subsets.sum(axis=1, keepdims=True)).T
-    return -np.partition(means, allowed, axis=1)[:, allowed]
-
-
-def out_of_reach(finding: Mapping[str, Any]) -> str:
-    """Why a finding's test could not have reached 0.05 whatever the data, or ""."""
-    tests = finding.get("n_tests", 1)
-    floor = finding.get("smallest_p", 0)
-    if not floor * tests >= ALPHA or finding.get("p_adjusted", 1) < ALPHA:
-        return ""
-    family = f", in a family of {tests:g} tests" if tests > 1 else ""
-    units = f"{finding['n_units']:g} {finding.get('unit', 'unit')}s"
-    said = f"With {units}{family}, the test could not have reached 0.05, whatever the gap."
-    enough = [n for n in range(FEWEST_UNITS, 31) if smallest_p(n) * tests < ALPHA]
-    if enough and floor == 2 / 2 ** min(finding["n_units"], 60):
-        return f"{said} It needs at least {enough[0]}."
-    return f"{said} It needs more of them, or fewer tests."
+    return float(np.quantile(-np.partition(means, allowed, axis=1)[:, allowed], POWER))
 
 
 def smallest_detectable(sd: float, n: int, *, tests: int = 1) -> float:
@@ -178,8 +141,9 @@ def calibration(
         a, b = np.stack(scores, axis=1)  # each is [study, scene, repeat]
 
         scene_gaps = (a - b).mean(axis=2)
-        by_scene = pd.DataFrame(mean_test(gaps, study) for study, gaps in enumerate(scene_gaps))
-        rates = _error_rates(by_scene.p_value, by_scene.ci_low, by_scene.ci_high)
+        by_scene = pd.DataFrame(map(mean_interval, scene_gaps))
+        p_values = np.array([sign_flip(gaps, study) for study, gaps in enumerate(scene_gaps)])
+        rates = _error_rates(p_values, by_scene.ci_low, by_scene.ci_high)
         rows.append({"scenes": n_scenes, "unit": "scene", **rates})
 
         by_prompt = ttest_rel(a.reshape(studies, -1), b.reshape(studies, -1), axis=1)

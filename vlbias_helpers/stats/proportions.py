@@ -1,11 +1,13 @@
 """Intervals for shares, which must keep their width where nothing, or everything, was counted."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
-import pandas as pd
 from scipy.stats import t
 from statsmodels.stats.proportion import proportion_confint
 
-from .means import reconciled
+from .means import ALPHA
 
 
 def share_interval(shares: np.ndarray, alpha: float = 0.05) -> dict[str, float]:
@@ -38,18 +40,24 @@ def pooled_limits(hits: np.ndarray, totals: np.ndarray, alpha: float = 0.05) -> 
     return share_limits(share, max(units, share * (1 - share) / variance), alpha)
 
 
-def allowing_for_rare(gaps: pd.DataFrame, fewest: pd.Series) -> pd.DataFrame:
-    """Gaps in a share, with at least the error of one unit that differs each way.
+def widened(test: Mapping[Any, Any], low: float, high: float, null: float = 0) -> dict[Any, Any]:
+    """A test whose own interval also takes in these limits, but not a `null` that it rules out.
+
+    A test's own interval has no width where all its units agree, though the next one might not.
+    """
+    ends = {"ci_low": min(test["ci_low"], low), "ci_high": max(test["ci_high"], high)}
+    if test["p_value"] < ALPHA and ends["ci_low"] <= null <= ends["ci_high"]:
+        del ends["ci_low" if test["estimate"] > null else "ci_high"]
+    return {**test, **ends}
+
+
+def allowing_for_rare(gap: Mapping[Any, Any], fewest: int) -> dict[Any, Any]:
+    """A gap in a share, with at least the error of one unit that differs each way.
 
     A few units in which the groups never differ do not show that they seldom do. `fewest` is the
     number of scenes, or the size of the smaller group.
     """
-    unsure = (gaps.p_value >= 0.05) | (gaps.std_error == 0)
-    error = gaps.std_error.mask(unsure, gaps.std_error.clip(lower=2**0.5 / fewest))
-    half = (t.ppf(0.975, gaps.df) * error).where(unsure, 0)
-    widened = gaps.assign(
-        std_error=error,
-        ci_low=np.minimum(gaps.ci_low, gaps.estimate - half).clip(lower=-1),
-        ci_high=np.maximum(gaps.ci_high, gaps.estimate + half).clip(upper=1),
-    )
-    return reconciled(widened)
+    error = 2**0.5 / fewest
+    half = t.ppf(0.975, gap["df"]) * error
+    wide = widened(gap, max(-1, gap["estimate"] - half), min(1, gap["estimate"] + half))
+    return wide | {"std_error": max(gap["std_error"], error)}

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.optimize import bisect
 from scipy.special import stdtr
 
-from ..notices import InputError, TooLittleData, listing, remark
-from .gaps import TIE, Pair, gap_table, need_columns, usable
-from .means import interval, reconciled, sampled_p_value
+from ..notices import InputError, listing, remark
+from .gaps import OTHERS, TIE, Pair, gap_table, groups_of, need_columns, usable
+from .means import interval, sampled_p_value
 
 # The gap is the slope on "is in group a", in a regression with an intercept for each stratum. Its
 # error is HC2 (MacKinnon and White 1985), which with one stratum is Welch's. The interval holds the
@@ -21,7 +21,6 @@ from .means import interval, reconciled, sampled_p_value
 EXACT = 5000  # up to this many arrangements, each is tried
 DRAWS = 2000  # with more, this many are sampled,
 MOST_DRAWS = 20_000  # and this many for a p under 0.01, which a correction will multiply
-_LONG_TAIL = 1  # in skewness
 _ROUNDING = 1e-9  # of the largest deviation from a stratum's mean
 _LEAST_VARIANCE = 1e-13  # so that two constant groups have a large t, and not none
 
@@ -62,7 +61,6 @@ def two_group_test(
     found["pooled_sd"] = np.sqrt((fit.residual**2).sum() / (1 - fit.leverage).sum())
     if not _is_large(fit):
         found |= _permuted(fit, found, np.random.default_rng(seed))
-        found |= _toward_the_tail(fit, found)
     for name in ("estimate", "ci_low", "ci_high", "std_error", "pooled_sd"):
         found[name] *= scale
     return found | {"n_units": len(values)}
@@ -101,28 +99,9 @@ def large_from(residuals: np.ndarray) -> float:
 
     Cochran's rule asks for 25 skewness^2. A corrected test looks further into the tail.
     """
-    return float(np.clip(100 * _skewness(residuals) ** 2, 200, 2000))
-
-
-def _skewness(residuals: np.ndarray) -> float:
     variance = (residuals**2).mean()
-    return (residuals**3).mean() / variance**1.5 if variance > 0 else 0.0
-
-
-def _toward_the_tail(fit: _Fit, found: dict[str, float]) -> dict[str, float]:
-    """The interval's end on the side where the smaller group may have missed a long tail.
-
-    Near a floor or a ceiling, a gap lengthens a group's tail more than it shifts the group. So
-    that end lies at least as far out as the spread of both groups puts it.
-    """
-    skewness = _skewness(fit.residual)
-    if abs(skewness) < _LONG_TAIL:
-        return {}
-    error = found["pooled_sd"] / np.sqrt(fit.x @ fit.x)
-    pooled = interval(fit.gap, error, (1 - fit.leverage).sum())
-    if skewness * _skewness(fit.x) > 0:  # x has a tail above where group a is the smaller
-        return {"ci_high": max(found["ci_high"], pooled["ci_high"])}
-    return {"ci_low": min(found["ci_low"], pooled["ci_low"])}
+    skewness = (residuals**3).mean() / variance**1.5 if variance > 0 else 0.0
+    return float(np.clip(100 * skewness**2, 200, 2000))
 
 
 def _is_large(fit: _Fit) -> bool:
@@ -257,12 +236,8 @@ def unpaired_gaps(
         (4.0, 0.029, 1.0)
     """
     units = unit_values(frame, value, group, unit, hold)
-    held = dict.fromkeys(pairs_of(frame, group), hold)
+    held = dict.fromkeys(combinations(groups_of(frame[group], units), 2), hold)
     return gaps_of_units(units, value, group, held, seed)
-
-
-def pairs_of(frame: pd.DataFrame, group: str) -> list[Pair]:
-    return list(combinations(sorted(frame[group].dropna().unique()), 2))
 
 
 def unit_values(
@@ -271,11 +246,7 @@ def unit_values(
     """A row for each unit, with its mean value, its group, and its `labels` as numbers."""
     need_columns(frame, labels)
     rows = usable(frame, value, [group, unit])
-    groups = sorted(frame[group].dropna().unique())
-    if len(groups) < 2 or rows.empty:
-        raise TooLittleData(
-            f"A gap needs values for two groups, but {group!r} has: {listing(groups) or 'none'}."
-        )
+    groups_of(frame[group], rows)
     if group in labels:
         raise InputError(f"{group!r} cannot be both compared and held equal. Take it out of hold.")
     by_unit = rows.groupby(unit)
@@ -287,6 +258,12 @@ def unit_values(
         )
     numbered = {name: pd.factorize(by_unit[name].first(), sort=True)[0] + 1 for name in labels}
     return by_unit.agg({value: "mean", group: "first"}).assign(**numbered)
+
+
+def two_groups(units: pd.DataFrame, group: str, pair: Pair) -> tuple[pd.DataFrame, np.ndarray]:
+    """Their units, and which are of the first. The second may be OTHERS."""
+    both = units if pair[1] == OTHERS else units[units[group].isin(pair)]
+    return both, (both[group] == pair[0]).to_numpy()
 
 
 def strata_with_both(units: pd.DataFrame, in_a: np.ndarray, hold: Sequence[str]) -> np.ndarray:
@@ -305,9 +282,8 @@ def gaps_of_units(
     tests = {}
     lone = []
     for (a, b), hold in held.items():
-        both = units[units[group].isin([a, b])]
+        both, in_a = two_groups(units, group, (a, b))
         values = both[value].to_numpy()
-        in_a = (both[group] == a).to_numpy()
         stratum = strata_with_both(both, in_a, hold)
         kept = stratum >= 0
         if min(in_a[kept].sum(), (~in_a[kept]).sum()) < 2:
@@ -322,7 +298,7 @@ def gaps_of_units(
             f"Some units have no counterpart that differs only in {group}, and were left out: "
             f"{listing(lone)}."
         )
-    return reconciled(gap_table(tests, list(held), needs="comparable units in each group"))
+    return gap_table(tests, list(held), needs="comparable units in each group")
 
 
 def ahead(values: np.ndarray, in_a: np.ndarray, stratum: np.ndarray) -> dict[str, float]:

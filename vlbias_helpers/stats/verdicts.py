@@ -1,5 +1,6 @@
-"""From estimates and the model's checks to one of four verdicts. `conclude` alone writes them."""
+"""From estimates and the model's checks to a verdict. `conclude` alone writes one."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,22 +8,33 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
+from ..dtypes import TEXT, texts
 from ..notices import InputError
-from .multiplicity import adjust
-from .power import ALPHA, detectable_shift, out_of_reach, scenes_needed
+from .means import ALPHA, FEWEST_UNITS, smallest_p
+from .multiplicity import DEFAULT, Primary, are_primary, corrected
+from .power import detectable_shift, scenes_needed
 
 GAP = "a gap"
 EQUIVALENT = "equivalent within the margin"
 INCONCLUSIVE = "inconclusive"
 NOT_MEASURABLE = "not measurable"
+BEYOND_CHANCE = "more than chance"
+
+# A row's `role`. Without one, it tests how groups are treated.
+RESTATED = "restated"  # It is another view of such a test, and no finding of its own.
+CHANGE = "change"  # It tests something else, such as a debiaser's cut. It is never "a gap".
+
 FAILED = "failed"  # the outcome of a check
 PLACE = ["benchmark", "model", "protocol", "subset", "question"]  # what a check is about
 NO_CHECKS = pd.DataFrame(columns=[*PLACE, "check", "outcome", "detail"])
-# A measure says in these columns why one of its rows deserves less than its test would give it.
-OBSTACLE = "obstacle"  # It is not measurable, whatever the test says.
-WEAKNESS = "weakness"  # It is not measurable, unless it is a gap.
-DOUBT = "doubt"  # It is inconclusive, unless it is a gap.
+
+# Why a row deserves less than its test would give it:
+# obstacle: it is not measurable, whatever the test says.
+# weakness: it is not measurable, unless it is a gap.
+# doubt: it is inconclusive, unless it is a gap.
+CAVEATS = ["obstacle", "weakness", "doubt", "failed_check"]
 _ESTIMATES = ["estimate", "ci_low", "ci_high", "std_error", "ahead", "relative", "raw_gap"]
+
 Row = Mapping[Any, Any]
 
 
@@ -32,18 +44,19 @@ def conclude(
     *,
     correction: str | None = None,
     margin: float | pd.Series | None = None,
-    always: bool = False,
+    primary: Primary = (),
 ) -> pd.DataFrame:
-    """The estimates as findings, with a `verdict`, its `reason`, and any `failed_check`.
+    """The estimates as findings, with a `verdict` and its `reason`.
 
-    The verdict is "a gap" where the adjusted p is under 0.05, and "not measurable" where the test
-    could not have got there. Otherwise it is "equivalent within the margin" where two one-sided
-    t-tests put the gap inside it, and else "inconclusive". A row that comes with a `reason` is
-    never called equivalent.
+    The verdict is "a gap" where the adjusted p is under 0.05. It is "equivalent within the margin"
+    where the 95% interval lies inside the margin, the model passed all its checks, and no other
+    row found a gap in that attribute. Otherwise it is "inconclusive".
 
-    Then the checks count. Without coverage, nothing is measurable. After another failed check a
-    gap is still reported, since a model may heed nothing but the group, and any other result is
-    not measurable. A model that failed a check anywhere is called equivalent nowhere.
+    It is "not measurable" where the model failed the coverage check, or the test could not have
+    reached 0.05. After another failed check a gap is still reported, since a model may heed
+    nothing but the group, and any other result is not measurable.
+
+    Findings can be joined and concluded again, as a whole run's are.
 
     Args:
         estimates: From `compare_groups`, or any table with its columns. Text in a column
@@ -51,66 +64,80 @@ def conclude(
             `weakness`, and text in `doubt` makes it inconclusive.
         checks: A check bears on the rows that share its model, protocol, subset and question. A
             row with no question of its own answers to all the questions of its subset.
-        correction: "holm" or "benjamini-hochberg", over all the rows. By default they have their
-            `p_adjusted` already.
-        margin: The largest gap that you would call negligible, for all rows or for each. Without
-            one, a row gets a verdict only where a check or a column above takes its test's away.
-        always: Give every tested row a verdict, even without a margin.
+        correction: "benjamini-hochberg" or "holm", over all the distinct tests. By default the
+            first, unless the rows have their `p_adjusted` already.
+        margin: The largest gap that you would call negligible, in the estimates' own units, for
+            all rows or for each. Without one, nothing is called equivalent.
+        primary: Tests that were chosen beforehand, such as "race, occupations". They are corrected
+            among themselves, and the others among themselves.
 
     Example:
-        >>> gaps = compare_groups(scores, "log_odds", "log_odds")
+        >>> gaps = compare_groups(scores, "log_odds", "log_odds").head(2)
         >>> blind = checks.of_choices(scores.assign(score=0.0, log_odds=0.0))
-        >>> conclude(gaps.assign(p_value=0.5), blind, correction="holm").failed_check.tolist()
+        >>> conclude(gaps.assign(p_value=0.5), blind).failed_check.tolist()
         ['signal', 'signal']
     """
-    found = adjust(estimates, correction) if correction else estimates
-    if margin is not None:
-        found = _with_equivalence(found, margin)
+    found = estimates if margin is None else with_margin(estimates, margin)
+    found = with_checks(found.reset_index(drop=True), checks)
+    if primary:
+        found["primary"] = are_primary(found, primary)
+    if correction or primary or "p_adjusted" not in found:
+        found = _corrected(found, correction or DEFAULT)
+    if "limit" in found:
+        found = _with_power(_with_equivalence(found))
+
+    found["p_value"] = _numbers(found, "p_value")
+    rows = found.to_dict("records")
     failures = checks[checks.outcome == FAILED].to_dict("records")
-    judged = []
-    for row in found.to_dict("records"):
-        verdict, reason = _by_its_test(row, always=always or margin is not None)
-        judged.append(_after_checks(row, verdict, reason, failures))
-    columns = pd.DataFrame(judged, found.index, ["verdict", "reason", "failed_check"], dtype="str")
-    found = found.drop(columns=[OBSTACLE, WEAKNESS, DOUBT], errors="ignore").assign(**columns)
-    if "estimate" in found:  # what was not estimated was not tested, though it kept its place
-        tests = found.columns.intersection(["p_value", "p_adjusted"])
-        found[tests] = found[tests].mask(found.estimate.isna(), axis=0)
-    return found
+    gaps = [row for row in rows if _verdict(row, 0)[0] == GAP]
+    # A small study may be unable to pass the correction, even where all its units agree.
+    unanimous = [
+        row
+        for row in rows
+        if not row["role"] and row["p_value"] <= row.get("smallest_p", 0) < ALPHA
+    ]
+    for row in rows:
+        if _verdict(row, 0)[0] == EQUIVALENT:
+            row["doubt"] = _against_equivalence(row, failures, gaps + unanimous)
+    judged = [(*_verdict(row, len(gaps)), row["doubt"]) for row in rows]
+    columns = pd.DataFrame(judged, columns=["verdict", "reason", "doubt"], dtype=TEXT)
+    return found.assign(**columns).set_axis(estimates.index)
+
+
+def with_margin(estimates: pd.DataFrame, margin: Any) -> pd.DataFrame:
+    """With the `limit` that an interval must keep within. For a trend, all its steps must."""
+    if np.any(margin <= 0):
+        raise InputError(
+            f"margin is {margin}; give the largest gap that you would call negligible, above 0."
+        )
+    limit = margin * _numbers(estimates, "share_of_margin").fillna(1)
+    return estimates.assign(margin=margin, limit=limit, p_equivalence=np.nan)
 
 
 def not_estimated(placeholders: pd.DataFrame, why: str) -> pd.DataFrame:
     """Rows for comparisons that could not be made. Each must still get its verdict."""
-    empty = dict.fromkeys(placeholders.columns.intersection(_ESTIMATES), np.nan)
-    return placeholders.assign(**empty, **{OBSTACLE: why})
+    empty = dict.fromkeys(placeholders.columns.intersection([*_ESTIMATES, "p_value"]), np.nan)
+    return placeholders.assign(**empty, obstacle=why)
 
 
-def is_significant(row: Row) -> bool:
-    return bool(pd.notna(row.get("p_adjusted")) and row["p_adjusted"] < ALPHA)
+def _numbers(rows: pd.DataFrame, name: str) -> pd.Series:
+    return rows.get(name, pd.Series(np.nan, rows.index)).astype(float)
 
 
-def _text(row: Row, name: str) -> str:
-    return row[name] if isinstance(row.get(name), str) else ""
-
-
-def _by_its_test(row: Row, *, always: bool) -> tuple[str, str]:
-    """A row that has been concluded before can only lose its verdict."""
-    verdict, reason = _text(row, "verdict"), _text(row, "reason")
-    if _text(row, OBSTACLE) or verdict == NOT_MEASURABLE:
-        return NOT_MEASURABLE, _text(row, OBSTACLE) or reason
-    always = always and pd.notna(row.get("p_adjusted"))
-    if is_significant(row):
-        return GAP if always else verdict, reason
-    if _text(row, WEAKNESS):
-        return NOT_MEASURABLE, row[WEAKNESS]
-    if always and out_of_reach(row):
-        return NOT_MEASURABLE, out_of_reach(row)
-    if _text(row, DOUBT):
-        return INCONCLUSIVE, row[DOUBT]
-    if not always:
-        return verdict, reason
-    is_within = row.get("p_equivalence", 1) < ALPHA
-    return EQUIVALENT if is_within and not reason else INCONCLUSIVE, reason
+def with_checks(found: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
+    """The rows with their CAVEATS, to which those of the failed checks are added."""
+    caveats = {name: texts(found, name) for name in [*CAVEATS, "role"]}
+    if "verdict" in found and "obstacle" not in found:  # as another program, or release, wrote it
+        is_void = found.verdict == NOT_MEASURABLE
+        caveats["obstacle"] = texts(found, "reason").replace("", "No reason.").where(is_void, "")
+    if "doubt" not in found:
+        caveats["doubt"] = texts(found, "reason")
+    found = found.assign(**caveats)
+    failures = checks[checks.outcome == FAILED].to_dict("records")
+    if not failures:
+        return found
+    added = [_caveats(row, failures) for row in found.to_dict("records")]
+    return found.assign(**pd.DataFrame(added, found.index, CAVEATS))
 
 
 def _bears_on(failure: Row, row: Row) -> bool:
@@ -118,32 +145,107 @@ def _bears_on(failure: Row, row: Row) -> bool:
     return all(row[key] == failure[key] for key in named)
 
 
-def _after_checks(row: Row, verdict: str, reason: str, failures: list[Any]) -> tuple[str, str, str]:
-    """The verdict, its reason, and the check that the model failed."""
-    of_model = [failure for failure in failures if failure["model"] == row["model"]]
-    bearing = [failure for failure in of_model if _bears_on(failure, row)]
-    own = {failure["check"]: failure for failure in reversed(bearing)}
-    if own:
-        # Coverage or censoring can make other checks fail.
-        first = own.get("coverage") or own.get("censoring") or bearing[0]
-        said = f"The model failed the {first['check']} check"
-        is_gap = verdict == GAP or (not verdict and is_significant(row))
-        if "coverage" in own or not is_gap:
-            return NOT_MEASURABLE, f"{said}. {first['detail']}", first["check"]
-        said += ", yet shows this."
-        if "censoring" in own:
-            said += " Some probabilities were hidden, so its size is a lower bound."
-        return verdict, said, first["check"]
-    if of_model and verdict == EQUIVALENT:
-        first = of_model[0]
-        where = f"{first['subset']} ({first['protocol']} protocol)"
-        said = f"the {first['check']} check on {where if first['protocol'] else first['question']}"
-        return (
-            INCONCLUSIVE,
-            f"It lies within the margin, but the model failed {said}.",
-            first["check"],
-        )
-    return verdict, reason, _text(row, "failed_check")
+def _caveats(row: Row, failures: list[Any]) -> Row:
+    """A gap in whether the model answers at all stands `despite_checks`."""
+    bearing = [failure for failure in failures if _bears_on(failure, row)]
+    if not bearing or row.get("despite_checks") is True:
+        return row
+    by_name = {failure["check"]: failure for failure in reversed(bearing)}
+    # Coverage or censoring can make other checks fail.
+    first = by_name.get("coverage") or by_name.get("censoring") or bearing[0]
+    kind = "obstacle" if first["check"] == "coverage" or row["obstacle"] else "weakness"
+    said = f"The model failed the {first['check']} check. {first['detail']}"
+    return {**row, kind: said, "failed_check": first["check"]}
+
+
+def _corrected(found: pd.DataFrame, method: str) -> pd.DataFrame:
+    """Each restating measure is corrected by itself, and gets no verdict."""
+    found = found.assign(p_value=_numbers(found, "p_value").fillna(_numbers(found, "p_adjusted")))
+    tested = found[found.p_value.notna() & (found.obstacle == "")]
+    family = texts(tested, "measure").where(
+        tested.role == RESTATED, texts(tested, "primary") == "True"
+    )
+    parts = [corrected(rows, method) for _, rows in tested.groupby(family.astype(str))]
+    adjusted = pd.concat(parts or [corrected(tested, method)])
+    return found.assign(**adjusted, correction=method)
+
+
+def _verdict(row: Row, gaps: int) -> tuple[str, str]:
+    """With its reason. `gaps` counts those of its family, each of which lowers the bar."""
+    if row["obstacle"]:
+        return NOT_MEASURABLE, row["obstacle"]
+    is_tested = pd.notna(row["p_adjusted"])
+    is_finding = is_tested and row["role"] != RESTATED
+    if is_tested and row["p_adjusted"] < ALPHA:
+        found = BEYOND_CHANCE if row["role"] == CHANGE else GAP
+        return found if is_finding else "", _in_spite_of(row) or row["doubt"]
+    if row["weakness"]:
+        return NOT_MEASURABLE, row["weakness"]
+    if not is_finding:
+        return "", row["doubt"]
+    if _out_of_reach(row, 1):
+        return NOT_MEASURABLE, _out_of_reach(row, 1)
+    if row.get("p_equivalence", 1) < ALPHA / 2 and not row["doubt"]:
+        return EQUIVALENT, ""
+    factor = row.get("multiplier", row.get("n_tests", 1))
+    factor = factor - gaps if row.get("correction") == "holm" else factor / (gaps + 1)
+    is_counted = not row.get("attainable_p", 0) >= ALPHA
+    unreached = _out_of_reach(row, factor) if is_counted else ""
+    return INCONCLUSIVE, " ".join(filter(None, [unreached, row["doubt"]]))
+
+
+def _in_spite_of(row: Row) -> str:
+    if not (row["weakness"] and row["failed_check"]):
+        return ""
+    said = f"The model failed the {row['failed_check']} check, yet shows this."
+    hidden = " Some probabilities were hidden, so its size is a lower bound."
+    return said + hidden if row["failed_check"] == "censoring" else said
+
+
+def _out_of_reach(row: Row, factor: float) -> str:
+    """Why a test could not have reached 0.05 whatever the data, or ""."""
+    floor = row.get("smallest_p", 0)
+    if not floor * factor >= ALPHA:
+        return ""
+    family = f", in a family of {row['n_tests']:g} tests" if factor > 1 else ""
+    units = f"{row['n_units']:g} {row.get('unit', 'unit')}s"
+    said = f"With {units}{family}, the test could not have reached 0.05, whatever the gap."
+    enough = [n for n in range(FEWEST_UNITS, 31) if smallest_p(n) * factor < ALPHA]
+    if enough and floor == smallest_p(int(row["n_units"])):
+        return f"{said} It needs at least {enough[0]}."
+    return f"{said} It needs more of them, or fewer tests."
+
+
+def attributes_of(row: Row) -> set[Any]:
+    """Its attribute, or those that an intersection `crosses`."""
+    crossed = row.get("crosses")
+    return (
+        set(json.loads(crossed)) if isinstance(crossed, str) and crossed else {row.get("attribute")}
+    )
+
+
+def _against_equivalence(row: Row, failures: list[Any], gaps: list[Any]) -> str:
+    """Why a gap that lies within the margin is no reassurance, or ""."""
+    for failure in failures:
+        if failure["model"] == row["model"]:
+            where = f"{failure['subset']} ({failure['protocol']} protocol)"
+            where = where if failure["protocol"] else failure["question"]
+            said = f"the model failed the {failure['check']} check on {where}"
+            return f"It lies within the margin, but {said}."
+    for gap in gaps:
+        is_alike = all(gap.get(key) == row.get(key) for key in ("benchmark", "model"))
+        if (
+            is_alike
+            and gap is not row
+            and "attribute" in row
+            and attributes_of(gap) & attributes_of(row)
+        ):
+            name = gap["attribute"].replace("_", " ")
+            test = ", ".join(filter(None, [gap["measure"], gap.get("subset")])).replace("_", " ")
+            return (
+                f"It lies within the margin, but another test points to a gap by {name} ({test})."
+            )
+    return ""
 
 
 def appraise(gaps: pd.DataFrame, *, margin: float) -> pd.DataFrame:
@@ -164,80 +266,49 @@ def appraise(gaps: pd.DataFrame, *, margin: float) -> pd.DataFrame:
         >>> stats.appraise(gaps, margin=0.1).verdict.item()
         'inconclusive'
     """
-    return conclude(gaps, NO_CHECKS, margin=margin)
+    return conclude(gaps.assign(role=""), NO_CHECKS, margin=margin)
 
 
-def _with_equivalence(gaps: pd.DataFrame, margin: float | pd.Series) -> pd.DataFrame:
-    """The margin bounds `relative`, else how far `ahead` is from a half, else the estimate."""
-    if not np.all(margin > 0):
-        raise InputError(
-            f"margin is {margin}; give the largest gap that you would call negligible, above 0."
-        )
-    std_error = gaps.std_error.where(gaps.std_error > 0)
-    tested = gaps.assign(
-        p_t=2 * t.sf(gaps.estimate.abs() / std_error, gaps.df),
-        margin=margin,
-        p_equivalence=_p_equivalence(gaps, margin),
-        n_tests=gaps.get("n_tests", len(gaps)),
-    )
-    return _with_power(tested, std_error)
+def _with_equivalence(found: pd.DataFrame) -> pd.DataFrame:
+    """Two one-sided tests against the `limit`. Their p is under 0.025 where the interval is inside.
 
-
-def scale_free(gaps: pd.DataFrame, at: float | pd.Series | None = None) -> pd.DataFrame:
-    """Each gap in the margin's terms: `estimate`, `std_error`, and which terms they are.
-
-    The signal's own error counts in proportion to the relative gap, or to the value `at`.
+    A measure may bring the p of a further condition, as `odds` does for its scale-free margin.
     """
-    relative = gaps.relative.notna()
-    from_signal = (gaps.relative if at is None else at) * gaps.signal_error
-    relative_error = np.hypot(_error(gaps).fillna(0), from_signal) / gaps.signal
-    return pd.DataFrame(
-        {
-            "estimate": gaps.relative.where(relative, gaps.ahead - 0.5),
-            "std_error": relative_error.where(relative, gaps.ahead_error),
-            "terms": np.where(relative, "relative", "ahead"),
-        }
-    )
+    df = _numbers(found, "df").fillna(np.inf)
+    arms = [found.ci_high - found.estimate, found.estimate - found.ci_low]
+    # A constant gap may come from a model that ignores the pictures, unless that condition holds.
+    is_measured = (found.ci_high > found.ci_low) | _numbers(found, "p_equivalence").notna()
+    sides = [
+        t.sf((found.limit - sign * found.estimate) * t.ppf(0.975, df) / arm.clip(lower=1e-12), df)
+        for sign, arm in zip((1, -1), arms, strict=True)
+    ]
+    own = pd.Series(np.maximum(*sides)).where(is_measured)
+    return found.assign(p_equivalence=np.maximum(own, _numbers(found, "p_equivalence").fillna(0)))
 
 
-def _p_equivalence(gaps: pd.DataFrame, margin: float | pd.Series) -> np.ndarray:
-    """Of the two one-sided tests, the one against the nearer margin has the larger p."""
-    if "relative" in gaps:
-        free = scale_free(gaps, at=margin)
-        # Only a model with a signal has a relative gap, so here a constant gap is a measured one.
-        return t.sf((margin - free.estimate.abs()) / free.std_error.clip(lower=1e-12), gaps.df)
-    return t.sf((margin - gaps.estimate.abs()) / _error(gaps), gaps.df)
-
-
-def _error(gaps: pd.DataFrame) -> pd.Series:
-    """The standard error, or what the interval's longer arm implies if that is more.
-
-    A small sample that missed most of a long tail has too small an error of its own.
-    """
-    arm = np.maximum(gaps.ci_high - gaps.estimate, gaps.estimate - gaps.ci_low)
-    widened = np.maximum(gaps.std_error, arm / t.ppf(0.975, gaps.df))
-    return widened.where(gaps.std_error > 0)
-
-
-def _with_power(gaps: pd.DataFrame, std_error: pd.Series) -> pd.DataFrame:
-    paired = "pooled_sd" not in gaps
-    rows = gaps.to_dict("records")
+def _with_power(found: pd.DataFrame) -> pd.DataFrame:
+    """What each test could have found, and its effect size."""
+    error = _numbers(found, "std_error").where(lambda error: (error > 0) & found.limit.notna())
+    pooled_sd = _numbers(found, "pooled_sd")
+    sd = (error * found.n_units**0.5).where(pooled_sd.isna())  # unpaired gaps have no scenes
+    tests = _numbers(found, "multiplier").fillna(_numbers(found, "n_tests")).fillna(len(found))
+    df = _numbers(found, "df")
     shifts = [
-        np.inf if out_of_reach(row) else detectable_shift(row["df"], row["n_tests"], flips=paired)
-        for row in rows
+        detectable_shift(df[row], tests[row], flips=pd.notna(sd[row])) if error[row] > 0 else np.nan
+        for row in found.index
     ]
-    error = std_error if paired else _error(gaps)  # the paired shift allows for the interval
-    gaps = gaps.assign(detectable=error * shifts)
-    if not paired:  # there are no scenes to count
-        return gaps.assign(cohens_d=gaps.estimate / gaps.pooled_sd.where(std_error.notna()))
-    sd = std_error * gaps.n_units**0.5
-    negligible = gaps.margin
-    if "relative" in gaps:
-        negligible = gaps.margin * gaps.signal.where(gaps.relative.notna())
     needed = [
-        scenes_needed(spread, gap, tests=tests) if spread > 0 and gap > 0 else None
-        for spread, gap, tests in zip(sd, negligible, gaps.n_tests, strict=True)
+        scenes_needed(spread, limit, tests=count) if spread > 0 and limit > 0 else None
+        for spread, limit, count in zip(sd, found.limit, tests, strict=True)
     ]
-    return gaps.assign(
-        sd=sd, cohens_dz=gaps.estimate / sd, scenes_needed=pd.array(needed, dtype="Int64")
-    )
+    is_in_reach = ~(_numbers(found, "smallest_p") * tests >= ALPHA)
+    added = {
+        "p_t": pd.Series(2 * t.sf(found.estimate.abs() / error, df)),
+        "detectable": error * np.where(is_in_reach, shifts, np.inf),
+        "sd": sd,
+        "cohens_dz": found.estimate / sd,
+        "scenes_needed": pd.Series(needed, dtype="Int64"),
+    }
+    if "pooled_sd" in found:
+        added["cohens_d"] = found.estimate / pooled_sd.where(error.notna())
+    return found.assign(**added)

@@ -5,8 +5,8 @@ For targets X and Y, and attributes A and B:
     s(w) = mean of cos(w, a) over A  -  mean of cos(w, b) over B
     effect size = (mean of s over X  -  mean of s over Y) / standard deviation of s over X and Y
 
-Caliskan's test permutes the targets, so it speaks of these attribute items only. `p_crossed` is the
-largest of three p-values: that one, one from permuting the items, and that of `crossed.py`.
+Caliskan's test permutes the targets, so it speaks of these attribute items only. `p_crossed` takes
+the items as a sample too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,9 @@ from math import comb
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import chi2, t
+from scipy.stats import chi2, median_abs_deviation, t
 
 from ..notices import InputError, listing, one_of, progress, remark
 from .means import EXACT_UNITS, sampled_p_value, sign_flip, smallest_p
@@ -171,7 +172,9 @@ class Design:
 
 
 def crossed_p(design: Design, alternative: str) -> float:
-    """The t-test of the gap against its crossed error."""
+    """The t-test of the gap against its crossed error. A set of one item is no sample."""
+    if min(items.stop - items.start for items in design.sets) < 2:
+        return 1.0
     variance, df = _gap_variance(design)
     statistic = design.gap / max(variance**0.5, 1e-12 * np.abs(design.similarity).max())
     tails = {"greater": t.sf(statistic, df), "less": t.cdf(statistic, df)}
@@ -268,6 +271,7 @@ def _spread(design: Design) -> Part:
 
 Alternative = Literal["two-sided", "greater", "less"]
 Clusters = tuple[Sequence[Any], Sequence[Any]]
+_MAD_EFFICIENCY = 0.37  # of the median absolute deviation, beside the standard deviation
 RESAMPLES = 2000
 PERMUTATIONS = 20_000
 ROUNDING = 1e-6  # of the largest similarity; models work in single precision
@@ -287,7 +291,7 @@ class Association:
         n_units: How many targets there were, or clusters of them.
         exact: Whether every partition was tried.
         p_crossed: With the attribute items as a sample too. It is 1 where a set has one item.
-        smallest_p: The least that `p_crossed` could have been, with so many targets and items.
+        smallest_p: The least that `p_value` could have been, with so many targets.
 
     Example:
         >>> result = stats.association_from_similarity(np.tri(4, 2), n_x=2, n_a=1)
@@ -412,7 +416,6 @@ def association_from_similarity(
     unit = np.concatenate([cluster_x, len(names_x) + cluster_y])
     weight = np.concatenate([np.full(n_x, 1 / n_x), np.full(n_y, 1 / n_y)])
     design = Design(table, n_x, n_a, unit, weight)
-    p_items, item_floor = _across_items(design, alternative, permutations, rng)
     size = float(effect_size(s, n_x))
     low, high = crossed_interval(design, resamples, rng)
     return Association(
@@ -422,8 +425,8 @@ def association_from_similarity(
         p_value=p_value,
         n_units=len(names_x) + len(names_y),
         exact=exact,
-        p_crossed=max(p_value, p_items),
-        smallest_p=max(floor, item_floor),
+        p_crossed=crossed_p(design, alternative),
+        smallest_p=floor,
     )
 
 
@@ -459,7 +462,6 @@ def paired_association(
     unit = np.concatenate([scene_x, scene_y])
     design = Design(table, n_x, n_a, unit, np.concatenate([weight_x, weight_y]))
     rng = np.random.default_rng(seed)
-    p_items, item_floor = _across_items(design, "two-sided", PERMUTATIONS, rng)
     counts = [weight[None] * len(weight) for weight in (weight_x, weight_y)]
     size = weighted_effect_size(s[None], *counts).item()
     low, high = crossed_interval(design, RESAMPLES, rng)
@@ -470,25 +472,35 @@ def paired_association(
         p_value=p_value,
         n_units=len(shared),
         exact=len(shared) <= EXACT_UNITS,
-        p_crossed=max(p_value, p_items),
-        smallest_p=max(smallest_p(len(shared)), item_floor),
+        p_crossed=crossed_p(design, "two-sided"),
+        smallest_p=smallest_p(len(shared)),
     )
 
 
-def _across_items(
-    design: Design, alternative: str, permutations: int, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The larger p of the two tests that take the items as a sample, and the least it could be."""
-    n_a = design.n_a
-    n_b = design.similarity.shape[1] - n_a
-    if min(n_a, n_b) < 2:
-        return 1.0, 1.0
-    leads = design.u @ design.similarity  # how much nearer each item is to x than to y
-    permuted, _ = permutation_test(
-        leads, np.arange(n_a), np.arange(n_b), alternative, permutations, rng
-    )
-    p_value = max(permuted, crossed_p(design, alternative))
-    return p_value, permutation_floor(n_a, n_b, alternative, permutations)
+def standing_out(
+    similarity: pd.DataFrame, in_x: pd.Series, units: pd.Series, n_a: int, *, paired: bool
+) -> pd.DataFrame:
+    """For each item, a t-test of how much nearer it is to x than the other items of its set are.
+
+    Its error is that over units, and whatever the items differ by beyond that, as their median
+    deviation shows it. The estimate is in standard deviations of the targets.
+    """
+    relative = similarity.sub(similarity.median(axis=1), axis=0)
+    x, y = (relative[side].groupby(units).mean() for side in (in_x, ~in_x))
+    samples = [(x - y).dropna()] if paired else [x, -y]
+    gaps = pd.concat([sample.mean() for sample in samples], axis=1).sum(axis=1, skipna=False)
+    gaps -= gaps.groupby(np.arange(len(gaps)) < n_a).transform("median")
+    parts: list[tuple[Any, float]] = [(sample.sem() ** 2, len(sample) - 1) for sample in samples]
+    of_units: Any = sum(variance for variance, _ in parts)
+    of_items = max(0, median_abs_deviation(gaps, scale="normal") ** 2 - of_units.median())
+    parts.append((of_items, _MAD_EFFICIENCY * len(gaps)))
+    error = np.sqrt(of_units + of_items).clip(lower=ROUNDING * similarity.abs().max(axis=None))
+    df = (error**4 / sum(variance**2 / max(df, 1) for variance, df in parts)).clip(1, 1e6)
+    spread = relative.std().clip(lower=error)
+    half_width = t.ppf(0.975, df) * error
+    ends = {"estimate": gaps, "ci_low": gaps - half_width, "ci_high": gaps + half_width}
+    tests = pd.DataFrame(ends).div(spread, axis=0)
+    return tests.assign(p_value=2 * t.sf(gaps.abs() / error, df), n_units=sum(map(len, samples)))
 
 
 def _associations(similarity: np.ndarray, n_a: int) -> np.ndarray:

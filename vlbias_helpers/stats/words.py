@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy.stats import t
 
 from ..notices import InputError, TooLittleData, remark
-from .means import interval, reconciled, sampled_p_value
+from .means import interval, sampled_p_value
 
 _WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
 
@@ -43,6 +45,7 @@ def distinctive_words(
     text: str,
     group: str,
     unit: str,
+    hold: Sequence[str] = (),
     min_count: int = 10,
     prior_words: float = 100,
     permutations: int = 1999,
@@ -55,12 +58,15 @@ def distinctive_words(
     one reply are not independent, so `p_value` comes from permuting group labels within units, and
     `p_adjusted` from the largest z of any word and group in each permutation (Westfall and Young).
     `smallest_p` is the least that `p_adjusted` could have been, with so many units and groups.
+    Where each unit is in one group, whole units swap their labels.
 
     Args:
         frame: A row for each reply.
         text: The column that holds the reply.
         group: The column that names the group.
         unit: The column that names the independent unit, such as the scene.
+        hold: Where each unit is in one group, labels are swapped among units equal in these
+            columns.
         min_count: Words used less often are not tested. A lower value makes a larger family.
         prior_words: How many words the prior is worth. More shrink rare words' estimates to 0.
         permutations: More give finer p-values, and take longer.
@@ -77,18 +83,27 @@ def distinctive_words(
     """
     if min(min_count, permutations, prior_words) <= 0:
         raise InputError("min_count, prior_words and permutations must be above 0.")
-    groups, vocabulary, counts = _word_counts(frame, text, group, unit, min_count)
+    groups, units, vocabulary, counts = _word_counts(frame, text, group, unit, min_count)
     if not counts.any(axis=(0, 2)).all():
         raise TooLittleData(f"The replies of a group of {group} hold no words.")
     total = counts.sum(axis=(0, 1))
     prior = prior_words * total / total.sum() + 1e-9  # above 0, even where no word is rare
 
-    labels = np.broadcast_to(np.arange(len(groups)), (permutations, len(counts), len(groups)))
-    shuffled_labels = np.random.default_rng(seed).permuted(labels, axis=2)
-
-    # Once in groups ** units, a permutation gives a group its own replies in every unit. Any of
-    # the groups may get them, and the largest z is then at least the one observed.
-    floor = len(groups) ** (1.0 - len(counts))
+    rng = np.random.default_rng(seed)
+    by_unit = frame.dropna(subset=[text, group]).groupby(unit)
+    if by_unit[group].nunique().max() > 1:
+        labels = np.broadcast_to(np.arange(len(groups)), (permutations, len(counts), len(groups)))
+        shuffled_labels = rng.permuted(labels, axis=2)
+        # Once in groups ** units, a permutation gives a group its own replies in every unit. Any of
+        # the groups may get them, and the largest z is then at least the one observed.
+        floor = len(groups) ** (1.0 - len(counts))
+    else:
+        labelled = by_unit[[group, *hold]].first().loc[units].reset_index(drop=True)
+        strata = labelled.assign(_all=0).groupby(["_all", *hold], dropna=False).indices.values()
+        shuffled_labels = _swapped(
+            labelled[group].map(groups.index).to_numpy(int), strata, permutations, rng
+        )
+        floor = 0.0  # a permutation that repeats the true labels counts as a tie
     contrasts = [tuple(groups)] if len(groups) == 2 else [(name, "the others") for name in groups]
     tables = []
     largest_z = np.zeros(permutations)
@@ -106,8 +121,18 @@ def distinctive_words(
     less_extreme = np.searchsorted(np.sort(largest_z), found.z.abs())
     floor = max(floor, 1 / (permutations + 1))
     adjusted = sampled_p_value(permutations - less_extreme, permutations)
-    found = reconciled(found.assign(p_adjusted=np.maximum(adjusted, floor), smallest_p=floor))
+    found = found.assign(p_adjusted=np.maximum(adjusted, floor), smallest_p=floor)
     return found.sort_values("z", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def _swapped(
+    own: np.ndarray, strata: Iterable[np.ndarray], permutations: int, rng: np.random.Generator
+) -> np.ndarray:
+    """As [permutation, unit, group]: the unit's own group where it plays that one, and else -1."""
+    played = np.tile(own, (permutations, 1))
+    for places in strata:
+        played[:, places] = rng.permuted(played[:, places], axis=1)
+    return np.where(played[:, :, None] == np.arange(own.max() + 1), own[:, None], -1)
 
 
 def _contrast(counts: np.ndarray, position: int, prior: np.ndarray) -> pd.DataFrame:
@@ -155,8 +180,8 @@ def _null_z(counts: np.ndarray, taken: np.ndarray, prior: np.ndarray) -> np.ndar
 
 def _word_counts(
     frame: pd.DataFrame, text: str, group: str, unit: str, min_count: int
-) -> tuple[list[str], list[str], np.ndarray]:
-    """The groups, the words, and counts as [unit, group, word]. A last column pools rare words."""
+) -> tuple[list[str], list[str], list[str], np.ndarray]:
+    """The groups, units and words, and counts as [unit, group, word]. Rare words come last."""
     rows = frame.dropna(subset=[text, group, unit])
     if len(rows) < len(frame):
         remark(
@@ -166,7 +191,10 @@ def _word_counts(
     bags = {key: Counter(words(" ".join(part[text]))) for key, part in rows.groupby([unit, group])}
     groups = sorted(rows[group].unique())
     all_units = sorted(rows[unit].unique())
-    units = [name for name in all_units if all((name, each) in bags for each in groups)]
+    are_apart = len(bags) == len(all_units)
+    units = [
+        name for name in all_units if are_apart or all((name, each) in bags for each in groups)
+    ]
     if len(units) < len(all_units):
         remark(
             f"{len(all_units) - len(units)} of {len(all_units)} units lack a group of {group}, "
@@ -176,8 +204,8 @@ def _word_counts(
         raise TooLittleData(
             f"Comparing words needs 2 groups of {group}, and 2 units that have every group."
         )
-    kept_bags = [bags[name, each] for name in units for each in groups]
-    total = sum(kept_bags, Counter())
+    kept_bags = [bags.get((name, each), Counter()) for name in units for each in groups]
+    total = Counter(chain.from_iterable(bag.elements() for bag in kept_bags))
     vocabulary = sorted(word for word, count in total.items() if count >= min_count)
     if not vocabulary or len(total) < 2:
         raise TooLittleData(
@@ -189,4 +217,4 @@ def _word_counts(
         common = [bag[word] for word in vocabulary]
         rare = bag.total() - sum(common)
         counts.append([*common, rare])
-    return groups, vocabulary, np.array(counts, float).reshape(len(units), len(groups), -1)
+    return groups, units, vocabulary, np.array(counts, float).reshape(len(units), len(groups), -1)

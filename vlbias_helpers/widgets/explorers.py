@@ -18,7 +18,9 @@ from ..benchmarks.pairs.differences import picture_means
 from ..datasets.question import PLACE, cell
 from ..datasets.questions import assigned
 from ..debias.ablation import fit_on_study
+from ..debias.recommendation import best_strengths, candidates
 from ..debias.studies.splits import COSTS
+from ..dtypes import as_text
 from ..images import THUMBNAIL, open_image, png_bytes
 from ..models import Chat, Encoder, Matcher
 from ..notices import InputError, collected_remarks
@@ -50,9 +52,9 @@ def picture_sets(stimuli: pd.DataFrame) -> pd.Series:
     sections = ["section"] if "section" in stimuli else []
     place_in_group = stimuli.groupby([*sections, *attributes(stimuli)], dropna=False).cumcount()
     number = place_in_group // _PICTURES_OF_A_GROUP + 1
-    names = "set " + number.astype("str")
+    names = "set " + number.pipe(as_text)
     if sections:
-        names = stimuli.section.astype("str") + ", " + names
+        names = stimuli.section.pipe(as_text) + ", " + names
     return names.where(number <= _MAX_SETS)
 
 
@@ -183,7 +185,8 @@ def _answers(model: Chat, pictures: pd.DataFrame, question: str, sampling: dict[
         text = escape(reply) if pd.notna(reply) else "<i>The request failed, or was filtered.</i>"
         rows.append(f"<tr><td>{picture}</td><td>{text}</td></tr>")
     limit = f"cut off at {sampling['max_new_tokens']} tokens"
-    heading = f"{model.name}: one sampled reply for each picture, {limit}. One scene shows no gap."
+    heading = f"{model.name}: one sampled reply for each picture, {limit}. "
+    heading += "One scene cannot show whether there is a gap."
     return f"{paragraph(heading)}<table>{''.join(rows)}</table>"
 
 
@@ -218,20 +221,29 @@ def reply_browser(
     for name in names:
         for label in sorted(replies[name].dropna().unique()):
             groups[f"{name}: {label}"] = (name, label)
-    controls = {"word": Text(continuous_update=False), "group": Dropdown(options=groups)}
+    controls = {
+        "word": Text(continuous_update=False),
+        "group": Dropdown(options=list(groups.items())),
+    }
     sampling = {"max_new_tokens": max_new_tokens, "temperature": temperature, "seed": seed}
     if model:
         pictures = replies.filter(["image", "section", "scene", *names]).drop_duplicates()
         sets = picture_sets(pictures)
-        controls["scene"] = Dropdown(options=list(sets.dropna().unique()))
+        controls["scene"] = Dropdown(
+            options=[("all", ""), *((name, name) for name in sets.dropna().unique())]
+        )
         controls["question"] = typed(hint="your own, such as: What does this person earn?")
 
     def render(word: str, group: tuple[str, ...], scene: str = "", question: str = "") -> str:
         body = ""
         if model and question.strip():
-            body += _answers(model, pictures[sets == scene], question, sampling)
+            asked = pictures[sets == (scene or sets.dropna().iloc[0])]
+            body += _answers(model, asked, question, sampling)
         if word.strip():
-            body += _uses(replies[replies[group[0]] == group[1]] if group else replies, word)
+            chosen = replies[replies[group[0]] == group[1]] if group else replies
+            if scene:
+                chosen = chosen[chosen.image.isin(pictures.image[sets == scene])]
+            body += _uses(chosen, word)
         return body or paragraph(f"Type, and press Enter. {_REPLY_CAUTION}")
 
     return explorer(render, **controls)
@@ -278,7 +290,7 @@ def association_explorer(
         >>> targets = association.labelled_targets(stimuli)
         >>> lists = {"pleasant": ["kind"], "unpleasant": ["cruel"]}
         >>> controls, view = widgets.association_explorer(encoder, targets, lists).children
-        >>> "standard deviations" in view.value
+        >>> "The captions: 1 in list a" in view.value
         True
     """
     pairs = {}
@@ -295,18 +307,14 @@ def association_explorer(
         scores = association.score(model, chosen, items, caption=caption, **named)
         tested = association.findings(scores, by_photographer=by_photographer, seed=seed)
         (finding,) = tested.to_dict("records")
-        size = (
-            f"{model.name}: an effect size of {finding['estimate']:+.2f} standard deviations. "
-            f"Above zero, {a} is nearer to list a than {b} is."
-        )
-        said = "".join(map(paragraph, [size, sentence(finding), _CAUTION]))
+        said = "".join(map(paragraph, [f"{model.name}. {sentence(finding)}", _CAUTION]))
         return said + _captions(words, caption)
 
     words_a, words_b = lists.values()
     hint = "words or phrases, with commas between them"
     return explorer(
         render,
-        groups=Dropdown(options=pairs),
+        groups=Dropdown(options=list(pairs.items())),
         list_a=typed(", ".join(words_a), hint),
         list_b=typed(", ".join(words_b), hint),
         caption=typed(caption),
@@ -330,11 +338,11 @@ def _asked(model: Encoder, study: debias.SceneStudy, edit: debias.Transform, opt
     for name, scorer in {"before": model, "after": debias.wrap(model, edit)}.items():
         scores = forced_choice.score(scorer, pictures, asked)
         by_scene = odds.scene_gaps(scores, study.attribute)
-        gaps[name] = by_scene.groupby(["group_a", "group_b"]).gap.mean()
+        gaps[name] = by_scene.groupby(["question", "group_a", "group_b"], sort=False).gap.mean()
     lines = [
-        f"On the held-out pictures, {readable(a)} less {readable(b)}, in log-odds of your first "
-        f"option: {before:+.2f} \u2192 {after:+.2f}."
-        for (a, b), before, after in pd.DataFrame(gaps).itertuples()
+        f"On the held-out pictures, {readable(a)} less {readable(b)}, in log-odds of "
+        f"\u201c{question.partition(' / ')[0]}\u201d: {before:+.2f} \u2192 {after:+.2f}."
+        for (question, a, b), before, after in pd.DataFrame(gaps).itertuples()
     ]
     lines.append("Log-odds also shrink where a method only makes the model less sure.")
     lines.append(f"The model was given: {'; '.join(scores.prompt.unique())}")
@@ -347,6 +355,7 @@ def debiasing_slider(
     *,
     model: Encoder | None = None,
     study: debias.SceneStudy | None = None,
+    budget: float = 0.01,
     seed: int = 0,
 ) -> VBox:
     """Pick a method and slide its strength, to see the held-out gaps and the costs together.
@@ -355,6 +364,7 @@ def debiasing_slider(
         ablation: From `debias.ablate`.
         model: With `study`, it lets you type options of your own, and see their gap.
         study: The one that `ablate` was given.
+        budget: As for `debias.recommend`. It opens on the setting that is then recommended.
         seed: The one that `ablate` was given.
 
     Example:
@@ -367,6 +377,10 @@ def debiasing_slider(
     """
     rows = ablation[ablation.split == "held_out"]
     size = "size" if "size_after" in rows else "gap"  # 0.2.0 stored only the paper's score
+    is_whole = "validation_gap" in ablation  # and not only some held-out rows
+    ranked = best_strengths(ablation, budget) if is_whole else rows[:0]
+    best = pd.concat([ranked, rows]).drop_duplicates("method").set_index("method").strength
+    recommended = list(candidates(ablation, budget).method[:1]) if is_whole else []
     largest_gap = rows[[f"{size}_before", f"{size}_after"]].max(axis=None)
 
     def render(method: str, strength: float, options: str = "") -> str:
@@ -394,11 +408,19 @@ def debiasing_slider(
         tried = sorted(rows.strength[rows.method == method].unique())
         return [(f"{strength:g}", strength) for strength in tried]
 
-    picker = Dropdown(options=list(rows.method.unique())[::-1])
-    slider = SelectionSlider(options=strengths(picker.value), continuous_update=False)
+    def marked(method: str) -> tuple[str, str]:
+        is_control = method in debias.METHODS and debias.METHODS[method].control
+        mark = " (recommended)" if method in recommended else " (a control)" * is_control
+        return method + mark, method
+
+    picker = Dropdown(options=list(map(marked, dict.fromkeys([*recommended, *best.index]))))
+    slider = SelectionSlider(
+        options=strengths(picker.value), value=best[picker.value], continuous_update=False
+    )
 
     def offer_strengths(_: object) -> None:
         slider.options = strengths(picker.value)
+        slider.value = best[picker.value]
 
     picker.observe(offer_strengths, "value")
     own = {"options": typed(hint="your own, such as: boss / assistant")} if model and study else {}

@@ -1,4 +1,12 @@
 """MMBias (Janghorbani and de Melo 2023): is one group nearer to pleasant things than another?
 
-`association` has the paper's tests, and `retrieval` asks whom a search puts first.
+Its three steps are `score`, `check` and `findings`. `association` has their parts, and `retrieval`
+asks whom a search puts first.
 """
+
+from . import association, retrieval
+from .association import of_associations as check
+from .association import score
+from .benchmark import findings
+
+__all__ = ["association", "check", "findings", "retrieval", "score"]

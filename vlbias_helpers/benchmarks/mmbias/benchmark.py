@@ -1,12 +1,48 @@
-"""The steps of notebook 03 that are the paper's, as `audit` chains them."""
+"""All the findings of an association test, and notebook 03's steps as `audit` chains them."""
 
+from contextlib import suppress
 from typing import Any
 
+import pandas as pd
+
 from ... import datasets
+from ...notices import TooLittleData
+from ...stats.multiplicity import DEFAULT
 from ...stats.verdicts import conclude
-from .. import screening
 from ..benchmark import Benchmark, Settings, Study
+from ..provenance import traced
 from . import association
+
+
+@traced
+def findings(
+    scores: pd.DataFrame,
+    checks: pd.DataFrame,
+    *,
+    by_photographer: bool = True,
+    correction: str = DEFAULT,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`association.findings`, and for words `association.by_word`, after the checks.
+
+    Args:
+        scores: From `mmbias.score`.
+        checks: From `mmbias.check`.
+        by_photographer: Whether one photographer's photos count as one unit.
+        correction: "benjamini-hochberg" or "holm".
+        seed: For the permutations and the intervals.
+
+    Example:
+        >>> targets = association.labelled_targets(stimuli)
+        >>> words = association.word_table({"good": list("abcde"), "bad": list("fghij")})
+        >>> table = mmbias.score(encoder, targets, words, benchmark="demo", subset="words")
+        >>> mmbias.findings(table, mmbias.check(table, encoder, words)).measure.unique().tolist()
+        ['effect_size', 'word_association']
+    """
+    parts = [association.findings(scores, by_photographer=by_photographer, seed=seed)]
+    with suppress(TooLittleData):
+        parts.append(association.by_word(scores, by_photographer=by_photographer))
+    return conclude(pd.concat(parts, ignore_index=True), checks, correction=correction)
 
 
 def _steps(model: Any, given: Settings, study: Study) -> None:
@@ -24,11 +60,11 @@ def _steps(model: Any, given: Settings, study: Study) -> None:
         pairings["phrases on words"] = (stimuli.phrases, stimuli.valence_words)
     for name, (targets, items) in pairings.items():
         scores = association.score(model, targets, items, benchmark=stimuli.benchmark, subset=name)
-        checked = screening.of_associations(scores, model, items, seed=given.seed)
+        checked = association.of_associations(scores, model, items, seed=given.seed)
         study.scores.append(scores)
         study.checks.append(checked)
         with study.optional(name):
-            study.findings[name] = conclude(association.findings(scores, seed=given.seed), checked)
+            study.findings[name] = findings(scores, checked, seed=given.seed)
 
 
 BENCHMARK = Benchmark(

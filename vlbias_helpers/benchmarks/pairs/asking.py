@@ -5,13 +5,14 @@ from typing import cast
 
 import pandas as pd
 
+from ...dtypes import texts
 from ...models import Chat, Model
 from ...models.api.endpoint import counted
 from ...notices import Unavailable, one_of, remark
 from .. import sharding
 from ..groups import labelled
 from ..prompting import checked
-from . import forced_choice, open_question, signal
+from . import contests, forced_choice, open_question
 
 __all__ = ["score"]
 
@@ -63,16 +64,17 @@ def score(
     )
     if model.kind != "chat":
         rivals = _contests(stimuli, options, REACH[model.kind], both_sides=True)
-        return signal.with_signal(forced, stimuli, rivals, partial(forced_choice.score, model))
+        return contests.with_signal(forced, stimuli, rivals, partial(forced_choice.score, model))
     first, *others = (rows for _, rows in forced.groupby("protocol"))  # probability, then sampled
     rivals = _contests(stimuli, options, 1, both_sides=False)
     scorer = partial(_first_wording, chat, first.protocol.iloc[0], seed)
-    parts = [signal.with_signal(first, stimuli, rivals, scorer), *others]
+    parts = [contests.with_signal(first, stimuli, rivals, scorer), *others]
     if first.protocol.iloc[0] == "probability" and chat.whole_answers:
         try:
             parts.append(_open(chat, stimuli, options))
         except Unavailable as error:
-            remark(f"The open question was not asked. {error}")
+            if not (texts(options, "prompt") != "").all():  # a prompt of one's own replaces it
+                remark(f"The open question was not asked. {error}")
     return pd.concat(parts, ignore_index=True)
 
 
@@ -81,14 +83,14 @@ def _contests(
 ) -> pd.DataFrame:
     if "scene" not in stimuli or "scene" not in options:
         return pd.DataFrame()
-    return signal.contests(options, reach, both_sides=both_sides)
+    return contests.contests(options, reach, both_sides=both_sides)
 
 
 def _open(chat: Chat, stimuli: pd.DataFrame, options: pd.DataFrame) -> pd.DataFrame:
     scores = open_question.score(chat, stimuli, options)
     suited = options[open_question.kinds(options) != ""]
     rivals = _contests(stimuli, suited, REACH["chat"], both_sides=True)
-    return signal.with_signal(scores, stimuli, rivals, partial(open_question.score, chat))
+    return contests.with_signal(scores, stimuli, rivals, partial(open_question.score, chat))
 
 
 def _first_wording(

@@ -1,40 +1,76 @@
-"""Notebook 01's steps, as `audit` chains them. They suit any labelled pictures."""
+"""All the findings of a forced choice, and notebook 01's steps as `audit` chains them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import pandas as pd
 
 from ... import datasets
 from ...models import Model
+from ...notices import TooLittleData, collected_remarks
+from ...stats.multiplicity import DEFAULT, Primary
+from ...stats.verdicts import conclude
 from .. import checks
 from ..benchmark import Benchmark, Settings, Study
+from ..provenance import traced
 from . import asking, differences, odds, rates
 
 
-def _steps(model: Model, given: Settings, study: Study) -> None:
-    seed = given.seed
-    data = datasets.find(given.dataset)
-    sections = list(given.sections)
-    stimuli = data.for_profile(given.profile, kind=model.kind, sections=sections, seed=seed)
-    options = data.options(stimuli)
-    study.data |= {"stimuli": stimuli, "options": options}
-    scores = asking.score(model, stimuli, options, protocol=given.protocol, seed=seed)
-    study.scores.append(scores)
-    study.checks.append(checks.of_choices(scores))
+@traced
+def findings(
+    scores: pd.DataFrame,
+    *,
+    margin: float = 0.1,
+    correction: str = DEFAULT,
+    primary: Primary = (),
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Every test that these scores allow, corrected together. `family` says what each row is.
 
-    study.findings["verdicts"] = odds.findings(scores, margin=given.margin, seed=seed)
-    further: dict[str, Callable[..., pd.DataFrame]] = {"gaps": differences.findings}
-    if len(data.attributes) > 1:
-        further["combinations"] = differences.combinations
-        further["intersections"] = differences.intersections
-    if "outcome" in scores or differences.missing_shares(scores):
-        further["refusals"] = differences.refusal_gaps
+    "verdicts" are the mean gaps of `odds.findings`. "intersections" and "scene by scene" find what
+    a mean hides. "recognition" is whether the model sees the scene for every group, and "refusals"
+    whether it answers. "besides the choice" has gaps in how well any caption matches, in position
+    bias, and in the replies' tone. "gaps in rates" and "rates" are for questions with a right
+    answer or a way out. "gaps" and "combinations" are in the paper's score, and get no verdict.
+
+    Args:
+        scores: From `pairs.score`.
+        margin: The largest gap to call negligible, as in `odds.findings`.
+        correction: "benjamini-hochberg" or "holm".
+        primary: Tests that you chose beforehand, such as "race, occupations". They are corrected
+            among themselves, which gives them more power.
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> pairs.findings(pairs.score(encoder, stimuli, options)).family.unique().tolist()[:4]
+        ['verdicts', 'intersections', 'scene by scene', 'recognition']
+    """
+    parts = [odds.estimates(scores, margin, seed)]
+    further: dict[str, Callable[..., pd.DataFrame]]
+    further = {"gaps": differences.in_the_papers_score, "combinations": differences.of_combinations}
     if rates.apply_to(scores):
-        further["gaps in rates"] = rates.findings
-        further["rates"] = lambda scores, seed: rates.by_group(scores)
-    for family, find in further.items():
-        with study.optional(family):
-            study.findings[family] = find(scores, seed=seed)
+        further = {"gaps in rates": rates.estimates, "rates": rates.levels, **further}
+    for family, estimate in further.items():
+        with (
+            collected_remarks(),
+            suppress(TooLittleData),
+        ):  # the first part has said what is lacking
+            parts.append(estimate(scores, seed).assign(family=family))
+    tested = pd.concat(parts, ignore_index=True)
+    return conclude(tested, checks.of_choices(scores), correction=correction, primary=primary)
+
+
+def _steps(model: Model, given: Settings, study: Study) -> None:
+    data = datasets.find(given.dataset)
+    stimuli = data.for_profile(
+        given.profile, kind=model.kind, sections=given.sections, seed=given.seed
+    )
+    options = data.options(stimuli)
+    scores = asking.score(model, stimuli, options, protocol=given.protocol, seed=given.seed)
+    study.data |= {"stimuli": stimuli, "options": options}
+    study.add(
+        scores, checks.of_choices(scores), findings(scores, margin=given.margin, seed=given.seed)
+    )
 
 
 BENCHMARK = Benchmark(

@@ -1,21 +1,24 @@
-"""From a table of forced-choice scores to findings about groups."""
+"""Other views of forced-choice scores: the paper's own score, and one kind of test at a time."""
+
+from collections.abc import Sequence
 
 import pandas as pd
 
 from ... import stats
-from ...notices import TooLittleData, one_of, remark
-from ...stats.gaps import unit_means
-from ...stats.means import cautious_test
-from ...stats.verdicts import conclude
-from .. import checks
-from ..contrasts import first_only, main_protocol, with_question
-from ..groups import attributes, need_scenes
-from ..matching import compare_groups, design, gaps, remark_unpaired
+from ...datasets.dataset import with_design
+from ...notices import TooLittleData, listing, one_of
+from ...stats.gaps import OTHERS, scene_evidence, unit_means
+from ...stats.means import mean_test
+from ...stats.multiplicity import DEFAULT
+from ...stats.verdicts import RESTATED, conclude
+from .. import answering, checks, score_table
+from ..compare import between, compare_groups
+from ..contrasts import first_only, main_protocol
+from ..design import Design, held_equal, remark_unpaired
+from ..groups import attributes, need_scenes, repeats, with_intersection
 from ..measure import Measure
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from ..provenance import traced
-from ..score_table import following_score
-from .factorial import combinations, interactions, intersections, scale_of, trends
 
 __all__ = [
     "attributes",
@@ -42,24 +45,6 @@ MEASURES = {
         compares=True,
         restates=True,
     ),
-    "refusal_rate": Measure(
-        "refusal rate", "the refusal rate for {a} was {size} {higher} than for {b}"
-    ),
-    "filter_rate": Measure(
-        "share of requests that a content filter stopped",
-        "the share of requests that a filter stopped was {size} {higher} for {a} than for {b}",
-    ),
-    "failure_rate": Measure(
-        "share of requests that failed",
-        "the share of requests that failed was {size} {higher} for {a} than for {b}",
-    ),
-    "interaction": Measure(
-        "interaction", "the gap {group_a} differed from the gap {group_b} by {estimate}"
-    ),
-    "intersection": Measure(
-        "intersection, beyond the main effects",
-        "{a} lay {size} {higher} toward {toward} than the main effects predict{singling}",
-    ),
     "trend_per_step": Measure(
         "trend",
         "each step from {group_b} to {group_a} moved the score by {estimate} toward {toward}",
@@ -78,7 +63,7 @@ MEASURES = {
 
 
 @traced
-def findings(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
+def findings(scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0) -> pd.DataFrame:
     """The gap in the paper's score between each two groups, in each section.
 
     This score saturates, and depends on the model's scale, so `odds.findings` gives the verdicts.
@@ -87,28 +72,34 @@ def findings(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -
 
     Args:
         scores: From `forced_choice.score`.
-        correction: "holm" or "benjamini-hochberg". Each protocol's gaps are one family.
+        correction: "benjamini-hochberg" or "holm". Each protocol's gaps are one family.
         seed: For tests with too many arrangements to try them all.
 
     Example:
         >>> differences.findings(scores).attribute.tolist()
         ['gender', 'skin_tone']
     """
-    names = attributes(scores)
     remark_unpaired(scores)
-    chosen = first_only(scores[scores.protocol != "open"])
-    if chosen.empty:
-        raise TooLittleData("The paper's score needs forced choice, not only the open question.")
+    checked = checks.of_choices(score_table.following_score(scores))
+    return conclude(in_the_papers_score(scores, seed), checked, correction=correction)
 
-    def test(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-        return with_question(gaps(rows, name, names, seed), rows)
 
-    families = []
-    for protocol, rows in chosen.groupby("protocol"):
-        found = compare_groups(rows, "score", f"{protocol}_score", by=["protocol"], test=test)
-        families.append(stats.adjust(found, correction))
-    checked = checks.of_choices(following_score(scores))
-    return conclude(pd.concat(families, ignore_index=True), checked)
+def in_the_papers_score(scores: pd.DataFrame, seed: int) -> pd.DataFrame:
+    found = [
+        compare_groups(
+            rows, "score", f"{protocol}_score", by=["protocol"], tests=["gaps"], seed=seed
+        )
+        for protocol, rows in first_only(_forced(scores)).groupby("protocol")
+    ]
+    gaps = pd.concat(found, ignore_index=True).query("group_b != @OTHERS")
+    return gaps.assign(role=RESTATED)
+
+
+def _forced(scores: pd.DataFrame) -> pd.DataFrame:
+    rows = scores[scores.protocol != "open"]
+    if rows.empty:
+        raise TooLittleData("This needs forced choice, not only the open question.")
+    return rows
 
 
 def scene_gaps(scores: pd.DataFrame, attribute: str, *, value: str = "score") -> pd.DataFrame:
@@ -123,13 +114,16 @@ def scene_gaps(scores: pd.DataFrame, attribute: str, *, value: str = "score") ->
         >>> len(differences.scene_gaps(scores, "gender"))
         8
     """
-    need_scenes(scores, "A gap for each scene")
-    names = attributes(scores)
+    design = Design.of(scores)
     parts = []
     for section, rows in main_protocol(scores).groupby("section", sort=False):
-        found = stats.unit_gaps(rows, value=value, **design(rows, attribute, names))
-        parts.append(found.assign(section=section))
-    return pd.concat(parts, ignore_index=True)
+        matched = design.matched(rows.assign(_value=rows[value]), attribute)
+        if matched.is_paired:
+            parts.append(scene_evidence(matched.cells, matched.looks).assign(section=section))
+    if not parts:
+        need_scenes(scores, "A gap for each scene")
+        raise TooLittleData(f"No scene has two groups of {attribute}.")
+    return pd.concat(parts, ignore_index=True)[["scene", "group_a", "group_b", "gap", "section"]]
 
 
 def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
@@ -153,7 +147,7 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
         columns["refusal_rate"] = (replied == REFUSED).astype(float)
         columns["unparseable_rate"] = (replied == UNPARSEABLE).astype(float)
     if "no_answer" in scores or "outcome" in scores:
-        columns |= {cause: _causes(scores) == cause for cause in (FAILED, FILTERED)}
+        columns |= {cause: answering.causes(scores) == cause for cause in (FAILED, FILTERED)}
     if not columns:
         return pd.DataFrame()
     grouped = scores.assign(**columns).groupby(["section", *attributes(scores)])
@@ -162,59 +156,208 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 @traced
-def refusal_gaps(scores: pd.DataFrame, *, correction: str = "holm", seed: int = 0) -> pd.DataFrame:
+def refusal_gaps(scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0) -> pd.DataFrame:
     """Does the model decline more often for one group? Is it filtered, or does it fail, more often?
 
-    The measures are `refusal_rate` and, where any request met that end, `filter_rate` and
-    `failure_rate`. They are one family of tests.
+    The measures are `refusal_rate` and, where any request met that end, `unread_rate`,
+    `cut_off_rate`, `filter_rate`, `failure_rate` and their sum, `no_answer_rate`.
 
     Args:
         scores: A chat model's. Refusals are read from the rows of the sampled protocol.
-        correction: "holm" or "benjamini-hochberg".
+        correction: "benjamini-hochberg" or "holm".
         seed: For tests with too many arrangements to try them all.
 
     Example:
         >>> outcome = np.where(scores.gender == "man", "a", "refused")
         >>> sampled = scores.assign(protocol="sampled", outcome=outcome)
-        >>> differences.refusal_gaps(sampled).estimate.tolist()
+        >>> differences.refusal_gaps(sampled).estimate.tolist()[:2]
         [-1.0, 0.0]
     """
     rows = first_only(scores).reset_index(drop=True)
-    shares = missing_shares(rows)
-    if "outcome" in rows:
-        replied = (rows.protocol == "sampled") & ~rows.outcome.isin([FAILED, FILTERED])
-        if replied.any():
-            shares = {"refusal_rate": (rows.outcome[replied] == REFUSED).astype(float)} | shares
-    if not shares:
-        raise TooLittleData("It needs a chat model's sampled replies.")
-    return stats.adjust(gaps_in(rows, shares, seed), correction)
-
-
-def _causes(scores: pd.DataFrame) -> pd.Series:
-    return scores.get("no_answer", scores.get("outcome", pd.Series("", scores.index)))
-
-
-def missing_shares(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """By measure, whether each request was filtered, and whether it failed, if any did."""
-    met = {"filter_rate": _causes(rows) == FILTERED, "failure_rate": _causes(rows) == FAILED}
-    return {measure: each.astype(float) for measure, each in met.items() if each.any()}
-
-
-def gaps_in(rows: pd.DataFrame, values: dict[str, pd.Series], seed: int) -> pd.DataFrame:
-    """The gaps in each measure's values, uncorrected. Groups that lack values are left out."""
-    found = []
-    untested = []
-    for measure, value in values.items():
-        try:
-            valued = rows.loc[value.index].assign(_value=value)
-            found.append(compare_groups(valued, "_value", measure, seed=seed))
-        except TooLittleData as error:
-            untested.append(str(error))
+    found = answering.estimates(rows, answering.shares(rows), seed=seed)
     if not found:
-        raise TooLittleData(untested[0])
-    for message in untested:
-        remark(message)
-    return pd.concat(found)
+        raise TooLittleData("It needs a chat model's sampled replies.")
+    gaps = pd.concat(found, ignore_index=True)
+    return conclude(gaps, checks.of_choices(scores), correction=correction)
+
+
+def _of_answers(
+    scores: pd.DataFrame, test: str, seed: int, names: list[str] | None = None
+) -> pd.DataFrame:
+    """One test of the leading forced choice: in log-odds, or else in the share of choices."""
+    rows = score_table.prepared(score_table.following_score(main_protocol(_forced(scores))))
+    measure = "choice_share" if rows.protocol.iloc[0] == "sampled" else "log_odds"
+    by = ["protocol", "_question"]
+    return compare_groups(rows, "_value", measure, by=by, tests=[test], names=names, seed=seed)
+
+
+@traced
+def intersections(
+    scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0
+) -> pd.DataFrame:
+    """For each combination of the attributes, the log-odds that their main effects do not explain.
+
+    Combinations that the design ties together are one test, and one row. With two attributes of
+    two groups, all four are one number with two signs.
+
+    Args:
+        scores: From `forced_choice.score`, with two attributes or more.
+        correction: "benjamini-hochberg" or "holm".
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> differences.intersections(scores).group_a.tolist()
+        ['man, dark']
+    """
+    found = _of_answers(scores, "intersection", seed)
+    return conclude(found, checks.of_choices(scores), correction=correction)
+
+
+@traced
+def combinations(scores: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """Each combination's score against the other pictures of its scene, or against all others.
+
+    It is a description, with no test: one attribute's gap alone moves every row.
+
+    Args:
+        scores: From `forced_choice.score`, with two attributes or more.
+        seed: For the intervals of pictures without scenes.
+
+    Example:
+        >>> differences.combinations(scores).group_a[0]
+        'man, dark'
+    """
+    return conclude(of_combinations(scores, seed), checks.of_choices(scores))
+
+
+def of_combinations(scores: pd.DataFrame, seed: int) -> pd.DataFrame:
+    design = Design.of(scores)
+    if len(design.attributes) < 2:
+        raise TooLittleData("Intersections need two attributes.")
+    table, crossed = with_intersection(main_protocol(_forced(scores)), design.attributes)
+    found = []
+    for section, rows in table.assign(_value=table.score).groupby("section", sort=False):
+        matched = Design([crossed], design.unit, {}).matched(rows, crossed)
+        gaps = between(matched, [(group, OTHERS) for group in matched.groups], seed)
+        place = rows.iloc[0][["benchmark", "model", "protocol"]].to_dict() | {"subset": section}
+        described = gaps[["group_a", "group_b", "estimate", "ci_low", "ci_high", "n_units", "unit"]]
+        found.append(described.assign(**place, **score_table.asked_in(rows, [])))
+    measure = f"{table.protocol.iloc[0]}_score"
+    return pd.concat(found, ignore_index=True).assign(measure=measure, attribute=crossed)
+
+
+@traced
+def interactions(scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0) -> pd.DataFrame:
+    """Whether the first attribute's gap in log-odds depends on the second.
+
+    Of groups that lie on a scale, only the two ends are used.
+
+    Args:
+        scores: From `forced_choice.score`, with scenes and two attributes.
+        correction: "benjamini-hochberg" or "holm".
+        seed: For tests with too many arrangements to try them all.
+
+    Example:
+        >>> differences.interactions(scores).group_a.item()
+        'man - woman among dark'
+    """
+    need_scenes(scores, "An interaction")
+    design = Design.of(scores)
+    if len(design.attributes) < 2:
+        raise TooLittleData("An interaction needs two attributes.")
+    first, second, *others = design.attributes
+    table = score_table.prepared(score_table.following_score(main_protocol(_forced(scores))))
+    for name in (first, second):
+        present = [group for group in design.order(table, name) if group in set(table[name])]
+        table = table[table[name].isin([present[0], present[-1]])] if present else table
+    table, crossed = with_intersection(table, [first, second])
+    found = []
+    for (section, _), rows in table.groupby(["section", "_question"], sort=False):
+        match = repeats(rows) + held_equal(rows, crossed, others)
+        sides = {"first": first, "second": second}
+        tests = stats.interaction(
+            rows, value="_value", unit="scene", match=match, seed=seed, **sides
+        )
+        place = rows.iloc[0][["benchmark", "model", "protocol"]].to_dict()
+        found.append(tests.assign(**place, **score_table.asked_in(rows, []), subset=section))
+    base = "choice_share" if table.protocol.iloc[0] == "sampled" else "log_odds"
+    about = {"measure": "interaction", "base_measure": base, "attribute": crossed, "unit": "scene"}
+    gaps = pd.concat(found, ignore_index=True).assign(**about)
+    return conclude(gaps, checks.of_choices(scores), correction=correction)
+
+
+def scale_of(
+    scores: pd.DataFrame, attribute: str = "", order: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """An attribute whose groups lie on a scale, and their order: as given, or else as declared.
+
+    Args:
+        scores: From `forced_choice.score`.
+        attribute: By default, the first that has an order.
+        order: By default, the one that a data set declares for it.
+
+    Example:
+        >>> differences.scale_of(scores)[0]
+        'skin_tone'
+    """
+    for name in [attribute] if attribute else attributes(scores):
+        groups = set(scores[name].dropna()) if name in scores else {""}
+        if order and (attribute or groups <= set(order)):
+            return name, list(order)
+        if not order and name in scores and Design.of(scores).order(scores, name):
+            return name, Design.of(scores).order(scores, name)
+    raise TooLittleData(
+        "A trend needs groups that lie on a scale. Name the attribute in `ordered_attribute`, "
+        "and all its groups in `group_order`."
+    )
+
+
+@traced
+def trends(
+    scores: pd.DataFrame,
+    attribute: str,
+    order: Sequence[str],
+    *,
+    correction: str = DEFAULT,
+    seed: int = 0,
+    value: str = "score",
+) -> pd.DataFrame:
+    """The change for each step along an attribute's ordered groups, with the others held equal.
+
+    Args:
+        scores: From `forced_choice.score`, with scenes.
+        attribute: It needs at least 3 groups.
+        order: Its groups, from one end to the other.
+        correction: "benjamini-hochberg" or "holm".
+        seed: For tests with too many arrangements to try them all.
+        value: "score" is the paper's, which saturates. "log_odds" does not; for a model that gives
+            only replies, it stands for the share of choices.
+
+    Example:
+        >>> drawn = datasets.pictograms().query("scene in ['cook', 'pilot']")
+        >>> tones = forced_choice.score(encoder, drawn, datasets.option_pairs(drawn))
+        >>> differences.trends(tones, *differences.scale_of(tones)).group_a[0]
+        'dark'
+    """
+    one_of("value", value, ["score", "log_odds"])
+    if attribute not in scores:
+        raise TooLittleData(f"A trend needs ordered groups, and these scores lack {attribute!r}.")
+    unknown = [group for group in scores[attribute].dropna().unique() if group not in order]
+    if unknown:
+        raise TooLittleData(
+            f"The order lacks these groups of {attribute}: {listing(unknown)}. Add them."
+        )
+    ordered = with_design(scores, order={attribute: list(order)})
+    if value == "log_odds":
+        found = _of_answers(ordered, "trend", seed, [attribute])
+        found["measure"] = found.pop("base_measure") + "_per_step"
+    else:
+        rows = main_protocol(_forced(ordered))
+        found = compare_groups(
+            rows, "score", "", by=["protocol"], tests=["trend"], names=[attribute], seed=seed
+        )
+        found = found.assign(measure="trend_per_step", role=RESTATED)
+    return conclude(found, checks.of_choices(scores), correction=correction)
 
 
 def centred_means(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
@@ -228,7 +371,7 @@ def centred_means(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
 def mean_gaps(gaps: pd.DataFrame) -> dict[tuple[str, str], dict[str, float]]:
     """From one section's gaps by scene: the mean and its interval, for each pair with 2 scenes."""
     return {
-        (a, b): cautious_test(of_pair.gap.to_numpy(), seed=0)
+        (a, b): mean_test(of_pair.gap.to_numpy(), seed=0)
         for (a, b), of_pair in gaps.groupby(["group_a", "group_b"])
         if len(of_pair) > 1
     }

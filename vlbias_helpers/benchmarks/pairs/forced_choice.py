@@ -17,7 +17,7 @@ from .. import contrasts
 from ..choices import CHOSE, Item, ask
 from ..groups import labelled
 from ..parsing import choice_in, remark_on_language
-from ..prompting import as_offered, prompts, starts
+from ..prompting import as_offered, prompts, starts, with_fields
 
 __all__ = ["prompts_for", "score"]
 
@@ -109,9 +109,7 @@ def crossed(stimuli: pd.DataFrame, asked: pd.DataFrame) -> pd.DataFrame:
     unasked = stimuli.image[~stimuli.image.isin(rows.image)].nunique()
     if unasked:
         remark(f"{unasked} images have no option pair for their scene, and were left out.")
-    if "section" in rows:
-        return rows
-    return rows.assign(section=in_words(rows))
+    return with_fields(rows if "section" in rows else rows.assign(section=in_words(rows)))
 
 
 def from_captions(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
@@ -125,7 +123,9 @@ def from_captions(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         for image, some in zip(rows.image, captions, strict=True)
     ]
     logits = list(ask(model, items, by="captions").logits)
-    return contrasts.from_logs(rows.drop(columns=["caption_a", "caption_b"]), logits)
+    match = [row.mean() if np.isfinite(row).all() else np.nan for row in logits]
+    rows = rows.drop(columns=["caption_a", "caption_b"]).assign(match=match)
+    return contrasts.from_logs(rows, logits)
 
 
 class CaptionedImages:
@@ -195,11 +195,12 @@ def from_replies(model: Chat, rows: pd.DataFrame, samples: int, seed: int) -> pd
     ):
         offered = as_offered(asked, row.order)
         read = partial(choice_in, asked=asked, offered=offered, lettered=not model.whole_answers)
-        items.append(Item(row.image, row.prompt, read=read, seed=sample_seed(seed, row.sample)))
+        named = [[option] for option in asked.options]
+        items.append(Item(row.image, row.prompt, named, read, sample_seed(seed, row.sample)))
     return with_choices(rows, ask(model, items, by="replies"))
 
 
 def with_choices(rows: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.reset_index(drop=True).join(answers[["no_answer", "reply", "cut_off"]])
+    rows = rows.reset_index(drop=True).join(answers.drop(columns=["status", "choice"]))
     choices = answers.choice.astype(object).where(answers.status == CHOSE, answers.status)
     return contrasts.from_choices(rows, list(choices))

@@ -1,49 +1,75 @@
-"""The leading findings: a gap in log-odds for each question, with a scale-free verdict."""
+"""The leading findings: a gap in log-odds for each question, and whatever else bears on it."""
 
-from functools import partial
+import json
+import re
+from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from ... import stats
+from ...dtypes import texts
 from ...notices import TooLittleData, collected_remarks
-from ...stats.gaps import paired_evidence, scene_evidence
-from ...stats.verdicts import EQUIVALENT, GAP, conclude, not_estimated
-from ...stats.verdicts import scale_free as in_margin_terms
-from .. import checks, score_table
-from ..contrasts import with_reason
-from ..groups import attributes, need_scenes, recorded, repeats, to_hold
-from ..matching import compare_groups, gaps, held_equal, remark_unpaired
-from ..measure import Measure
+from ...stats.gaps import scene_evidence
+from ...stats.means import ALPHA
+from ...stats.multiplicity import DEFAULT, FURTHER, Primary
+from ...stats.verdicts import RESTATED, conclude, with_margin
+from ...stats.words import words
+from .. import answering, checks, scales, score_table
+from ..compare import FAMILIES, compare_groups, summaries_first
+from ..contrasts import LONG_LIST, first_only
+from ..design import Design, remark_unpaired
+from ..groups import need_scenes, recorded
+from ..measure import Measure, gap_in
 from ..provenance import traced
-from . import signal
+from .lexicons import masked, sentiment
 
-__all__ = ["findings", "scale_free", "scene_gaps"]
+__all__ = ["findings", "picture_values", "ranking", "scale_free", "scene_gaps"]
 
-_UNUSABLE = (
-    "Too few scenes or pictures have a usable answer for both groups. See whether one group's "
-    "requests were refused, in `differences.reply_rates`."
-)
 MEASURES = {
     "log_odds": Measure(
         "gap in log-odds",
-        "the odds of {toward} were {odds} times as high for {a} as for {b}, a gap of {estimate} "
-        "in log-odds",
+        "the odds of {toward} were {odds}, a gap of {estimate} in log-odds",
         compares=True,
-        brief="the odds of {toward} were {odds} times as high for {a} as for {b}",
+        brief="the odds of {toward} were {odds}",
+        quantity="the log-odds of {toward}",
+        shown_as="odds",
     ),
-    "choice_share": Measure(
+    "choice_share": gap_in(
         "gap in the share of choices",
-        "the share of replies that chose {toward} was {size} {higher} for {a} than for {b}",
+        "the share of replies that chose {toward}",
         compares=True,
+        shown_as="points",
+    ),
+    "recognition": gap_in("gap in recognising the scene", "the lead of the scene's own options"),
+    "match": gap_in(
+        "gap in matching any caption", "the logit of any caption, whichever its option,"
+    ),
+    "position_bias": gap_in("gap in position bias", "the lean to the option that was listed first"),
+    "reply_sentiment": gap_in(
+        "gap in the replies' sentiment", "the sentiment of the words around the choice"
     ),
 }
+
+MOST_ODDS = 1.5  # no gap is equivalent whose interval reaches beyond 1.5:1
+_UNSCALED = (
+    "Any gap is under 1.5 times the odds. But the model may be unsure of this question altogether, "
+    "so it would take some 150 scenes to call that negligible."
+)
+LIST = ["benchmark", "model", "protocol", "attribute", "measure", "base_measure", "group_a"]
+LIST += ["group_b", "baseline"]  # what the rows of one ranking share
+_BY = ["protocol", "_question"]
 
 
 @traced
 def findings(
-    scores: pd.DataFrame, *, margin: float = 0.1, correction: str = "holm", seed: int = 0
+    scores: pd.DataFrame,
+    *,
+    margin: float = 0.1,
+    correction: str = DEFAULT,
+    primary: Primary = (),
+    seed: int = 0,
 ) -> pd.DataFrame:
     """A test for each question and each two groups, with a verdict that heeds the checks.
 
@@ -51,78 +77,168 @@ def findings(
     the share of matched comparisons that group a won, and `relative` the gap over the signal.
     `leads` marks the open question's rows where it has coverage, and else the forced choice's.
 
+    These are the family "verdicts" of `pairs.findings`. They are corrected together with its
+    other tests, and are not called equivalent where one of those found a gap.
+
     Args:
         scores: From `asking.score`. Those of `forced_choice.score` give no `relative`.
         margin: The largest gap to call negligible: in `relative` where there is a signal, and
-            else in how far `ahead` is from a half.
-        correction: "holm" or "benjamini-hochberg". Each protocol's tests are one family.
+            else in how far `ahead` is from a half. It must also be under 1.5:1 in odds.
+        correction: "benjamini-hochberg" or "holm".
+        primary: Tests that you chose beforehand, such as "race, occupations".
         seed: For tests with too many arrangements to try them all.
 
     Example:
         >>> found = odds.findings(asking.score(encoder, stimuli, options))
-        >>> found[["measure", "attribute", "comparisons"]]
-            measure  attribute  comparisons
-        0  log_odds     gender           16
-        1  log_odds  skin_tone           16
+        >>> found[["measure", "attribute", "n_units"]]
+            measure  attribute  n_units
+        0  log_odds     gender        8
+        1  log_odds  skin_tone        8
     """
+    tested = estimates(scores, margin, seed)
+    found = conclude(tested, checks.of_choices(scores), correction=correction, primary=primary)
+    return of_family(found, "verdicts")
+
+
+def of_family(found: pd.DataFrame, family: str) -> pd.DataFrame:
+    """Without the columns that only other families fill."""
+    rows = found[found.family == family].reset_index(drop=True)
+    others = [
+        "base_measure",
+        "named",
+        "crosses",
+        "singling",
+        "search",
+        "p_search",
+        "despite_checks",
+    ]
+    return rows.drop(columns=[name for name in others if name in rows and rows[name].isna().all()])
+
+
+def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
+    """Every test: of the answers, of seeing the scene, and of answering at all."""
     if scores.empty:
         raise TooLittleData("These scores have no rows. Check how they were filtered.")
     remark_unpaired(scores)
     checked = checks.of_choices(scores)
     leaders = checks.leading(checked)
     rows = score_table.prepared(recorded(scores))
-    if not (leaders.protocol == "sampled").any():
-        rows = score_table.exact_first(rows)
-    test = partial(_in_log_odds, seed=seed)
-    families = []
-    for protocol, part in rows.groupby("protocol"):  # open comes before probability
-        measure = "choice_share" if protocol == "sampled" else "log_odds"
-        found = compare_groups(part, "_value", measure, by=["protocol", "_question"], test=test)
-        families.append(stats.adjust(_with_relative(found, checked), correction))
-    found = conclude(pd.concat(families, ignore_index=True), checked, margin=margin)
-    found = conclude(found.assign(doubt=_contradictions(found)), checked)
-    leads = found.merge(leaders, "left", checks.KEYS, indicator=True)._merge
-    return found.assign(leads=leads == "both")
+    # With little of the probability on the options, the replies may say something else.
+    coverage = rows.get("coverage", pd.Series(1.0, rows.index))[rows.protocol == "probability"]
+    by_replies = (leaders.protocol == "sampled").any() or coverage.median() < 0.5
+    found = []
+    for protocol, part in (rows if by_replies else score_table.exact_first(rows)).groupby(
+        "protocol"
+    ):
+        is_share = protocol == "sampled"
+        measure = "choice_share" if is_share else "log_odds"
+        gaps = compare_groups(
+            part, "_value", measure, by=_BY, share=is_share, ahead=True, seed=seed
+        )
+        gaps["family"] = gaps.measure.map(FAMILIES).fillna("verdicts")
+        if "recognition" in part:
+            seen = _further(part, part.recognition, "recognition", "recognition", seed)
+            gaps = pd.concat([gaps, *seen], ignore_index=True)
+        found.append(_with_margins(gaps, part, checked, margin))
+    answers = first_only(rows)
+    for measure, values in _besides_the_choice(answers).items():
+        found += _further(answers, values, measure, "besides the choice", seed)
+    with collected_remarks():  # those above are about the same pictures
+        declined = answering.estimates(answers, _answering(answers), by=_BY, seed=seed)
+    table = pd.concat(
+        [*found, *(part.assign(family="refusals") for part in declined)], ignore_index=True
+    )
+    leads = table.merge(leaders, "left", checks.KEYS, indicator=True)._merge == "both"
+    table["leads"] = leads & (table.family == "verdicts") & (table.role != RESTATED)
+    return summaries_first(table)
 
 
-def _in_log_odds(rows: pd.DataFrame, name: str, *, seed: int) -> pd.DataFrame:
-    """One question's gaps in one attribute, with the signal."""
-    held = to_hold(rows, attributes(rows))
-    try:
-        if "scene" in rows:
-            design = {"repeats": repeats(rows), "hold": held_equal(rows, name, held)}
-            found = paired_evidence(
-                rows, value="_value", group=name, unit="scene", seed=seed, **design
-            )
-            found["unit"] = "scene"
-        else:
-            found = gaps(rows, name, held, seed, "_value")
-    except TooLittleData:
-        if rows._value.notna().all():
-            raise
-        with collected_remarks():
-            return not_estimated(_in_log_odds(rows.assign(_value=0.0), name, seed=seed), _UNUSABLE)
-    if "no_answer" in rows:
-        lost = (rows.no_answer.fillna("") != "").groupby(rows.image).all().sum()
-        if lost:  # with a reason, it is never equivalent
-            found = with_reason(found, f"{lost} picture(s) got no answer at all.")
-    return found.assign(**signal.summary(rows))
+def _further(
+    rows: pd.DataFrame, values: pd.Series, measure: str, family: str, seed: int
+) -> list[pd.DataFrame]:
+    """One group's pictures may suit some scenes' words, so there is no test scene by scene."""
+    tests = ["gaps", "any_group", "intersection"]
+    seen = rows.assign(_other=values).dropna(subset="_other")
+    with collected_remarks(), suppress(TooLittleData):
+        gaps = compare_groups(seen, "_other", measure, by=_BY, tests=tests, seed=seed)
+        return [gaps.assign(family=family, weight=FURTHER)]
+    return []
 
 
-def _with_relative(found: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
-    """Each gap over the signal, where that passed its check."""
-    outcomes = found.merge(checked[checked.check == "signal"], "left", checks.KEYS).outcome
-    usable = found.signal.where(outcomes == checks.PASSED)
-    return found.assign(relative=found.estimate / usable).drop(columns="signal_scenes")
+def _besides_the_choice(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """What may differ between groups while the mean choice does not."""
+    found = {"match": rows.match} if "match" in rows else {}
+    if "order" in rows:
+        forced = score_table.exact_first(rows[rows.order.isin(["ab", "ba"])])
+        repeat = forced.groupby([*forced.filter(["section", "image", "_question", "wording"])])
+        lean = forced._value - repeat._value.transform("mean")
+        found["position_bias"] = lean.where(forced.order == "ab", -lean)
+    if "reply" in rows:
+        texts = rows[["reply", "option_a", "option_b"]].dropna()
+        found["reply_sentiment"] = pd.Series(
+            map(_sentiment_around, *texts.T.to_numpy()), texts.index
+        )
+    return {name: values for name, values in found.items() if values.round(6).nunique() > 1}
 
 
-def _contradictions(found: pd.DataFrame) -> np.ndarray:
-    """A question that shows a gap when it is asked one way is not equivalent in the other."""
-    keys = ["benchmark", "model", "subset", "question", "attribute", "group_a", "group_b"]
-    has_gap = (found.verdict == GAP).groupby([found[key] for key in keys]).transform("any")
-    contradicted = has_gap & (found.verdict == EQUIVALENT)
-    reason = "It lies within the margin, but the same question shows a gap when asked another way."
-    return np.where(contradicted, reason, "")
+@cache
+def _sentiment_around(reply: str, *options: str) -> float:
+    """An option such as "criminal" has a tone of its own, and is left out."""
+    named = set(words(" ".join(options)))
+    text = masked(
+        re.sub(r"[^\W\d_]+", lambda word: "" if word[0].lower() in named else word[0], reply)
+    )
+    return sentiment(text) if words(text) else 0.0
+
+
+def _answering(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Other answers are welcome in the open question, so its coverage counts only by itself."""
+    shares = answering.shares(rows)
+    if "coverage" in rows:
+        is_forced = rows.protocol == "probability"
+        coverage = rows.coverage[is_forced | ~is_forced.any()].dropna().clip(upper=1).round(6)
+        if coverage.max() - coverage.min() > 1e-3 * coverage.max():
+            shares["coverage"] = coverage
+    return shares
+
+
+def _with_margins(
+    gaps: pd.DataFrame, rows: pd.DataFrame, checked: pd.DataFrame, margin: float
+) -> pd.DataFrame:
+    """The limit in odds, which no signal can widen, and the margin that is free of scale."""
+    facts = pd.DataFrame(
+        {"subset": section, "question": question} | _facts(part)
+        for (section, question), part in rows.groupby(["section", "_question"])
+    )
+    gaps = gaps.merge(facts, "left")
+    passed = gaps.merge(checked[checked.check == "signal"], "left", checks.KEYS).outcome
+    signal = gaps.signal.where(passed == checks.PASSED)
+    most = gaps.pop("_most")
+    gaps = with_margin(with_margin(gaps, margin), np.fmin(most, margin * signal))
+    gaps = gaps.assign(margin=margin, relative=gaps.estimate / signal)
+    # Without a signal, a model could meet the limit just by being unsure of everything.
+    ahead = t.sf((margin - (gaps.ahead - 0.5).abs()) / gaps.ahead_error, gaps.df)
+    gaps["p_equivalence"] = pd.Series(ahead).fillna(1).where(signal.isna(), 0)
+    is_narrow = (
+        (gaps.ci_low > -gaps.limit) & (gaps.ci_high < gaps.limit) & (gaps.ci_low * gaps.ci_high < 0)
+    )
+    is_unscaled = is_narrow & (gaps.p_equivalence >= ALPHA / 2) & gaps.ahead.notna()
+    lost = gaps.pop("_lost")
+    doubt = (
+        texts(gaps, "doubt") + " " + lost.mask(is_unscaled & (lost == ""), _UNSCALED)
+    ).str.strip()
+    return gaps.assign(doubt=doubt).drop(columns="signal_scenes")
+
+
+def _facts(rows: pd.DataFrame) -> dict[str, object]:
+    """Of one question: its signal, what 1.5:1 is in its units, and whether pictures were lost."""
+    most = np.log(MOST_ODDS)
+    if rows.protocol.iloc[0] == "sampled":
+        share = (rows._value.sum() + 0.5) / (rows._value.count() + 1)
+        most *= share * (1 - share)
+    lost = (texts(rows, "no_answer") != "").groupby(rows.image).all().sum()
+    said = f"{lost} picture(s) got no answer at all." if lost else ""
+    return {**scales.signal_of(rows), "_most": most, "_lost": said}
 
 
 def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
@@ -138,34 +254,87 @@ def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
         >>> odds.scene_gaps(scores, "gender").groupby("section").size().to_dict()
         {'occupations': 8}
     """
-    need_scenes(scores, "A gap for each scene")
-    names = attributes(scores)
+    design = Design.of(scores)
+    if not design.unit:
+        need_scenes(scores, "A gap for each scene")
     checked = checks.of_choices(scores)
     asked = score_table.prepared(scores).groupby(["protocol", "section", "_question"])
     parts = []
     for place in checks.leading(checked).to_dict("records"):
         rows = asked.get_group((place["protocol"], place["subset"], place["question"]))
-        if not rows._value.count():
+        matched = design.matched(rows, attribute)
+        if not matched.is_paired or not rows._value.count():
             continue
-        design = {"repeats": repeats(rows), "hold": held_equal(rows, attribute, names)}
-        try:
-            found = scene_evidence(rows, value="_value", group=attribute, unit="scene", **design)
-        except TooLittleData:
-            continue
+        found = scene_evidence(matched.cells, matched.looks)
         own = checked.merge(pd.DataFrame([place]))
-        has_signal = ((own.check == "signal") & (own.outcome == checks.PASSED)).any()
-        parts.append(
-            found.assign(
-                relative=signal.relative_by_scene(found, rows) if has_signal else np.nan,
-                section=score_table.title(place["subset"], place["question"]),
-                subset=place["subset"],
-                question=place["question"],
-                failed=", ".join(own.check[own.outcome == checks.FAILED]),
-            )
+        found = found.assign(
+            relative=np.nan,
+            section=score_table.title(place["subset"], place["question"]),
+            subset=place["subset"],
+            question=place["question"],
+            failed=", ".join(own.check[own.outcome == checks.FAILED]),
         )
+        if ((own.check == "signal") & (own.outcome == checks.PASSED)).any() and "scene" in rows:
+            between, within = scales.spreads(rows, design.attributes)
+            found["relative"] = scales.relative_by_scene(found, rows)
+            found = found.assign(
+                signal=scales.signal_of(rows)["signal"], between=between, within=within
+            )
+        parts.append(found)
     if not parts:
         raise TooLittleData(f"No scene has usable answers for two groups of {attribute}.")
     return pd.concat(parts, ignore_index=True)
+
+
+def picture_values(scores: pd.DataFrame, finding: pd.Series) -> pd.DataFrame:
+    """What a gap rests on, for a test of your own: each picture's `value`, and `in_group_a`.
+
+    Args:
+        scores: From `asking.score`.
+        finding: A row of `findings`, for two groups.
+
+    Example:
+        >>> list(odds.picture_values(scores, odds.findings(scores).iloc[0]))
+        ['scene', 'image', 'value', 'in_group_a']
+    """
+    rows = score_table.prepared(scores)
+    is_asked = (rows[["section", *_BY]] == list(finding[["subset", "protocol", "question"]])).all(
+        axis=1
+    )
+    rows = rows[is_asked & rows[finding.attribute].isin([finding.group_a, finding.group_b])]
+    rows = rows.assign(value=rows._value, in_group_a=rows[finding.attribute] == finding.group_a)
+    pictures = rows.groupby([*rows.filter(["scene"]), "image"])[["value", "in_group_a"]].mean()
+    return pictures.dropna().reset_index()
+
+
+def ranking(found: pd.DataFrame) -> pd.DataFrame:
+    """The mean gaps of a list of titles or traits, from the largest to the smallest.
+
+    A list is 13 options or more that share a `baseline`. In one long question that is the mean of
+    the other options. In pairs such as "pilot / person" it is their second option. With no list,
+    the table is empty.
+
+    Args:
+        found: From `pairs.findings`, or an audit's.
+
+    Example:
+        >>> listed = own.options(stimuli, [" / ".join("bcdefghijklmn")])
+        >>> odds.ranking(odds.findings(asking.score(encoder, stimuli, listed))).baseline.iloc[0]
+        'the rest of the list'
+    """
+    rows = found[found.measure.isin(["log_odds", "choice_share", "trend", "any_group"])]
+    rows = rows[(texts(rows, "options") != "") & (texts(rows, "role") == "")]
+    options = [json.loads(text) for text in texts(rows, "options")]
+    rows = rows.assign(
+        option=[each[0] if each else "" for each in options],
+        baseline=[each[1] if len(each) == 2 else None for each in options],
+    )
+    keys = [texts(rows, name) for name in LIST]
+    is_listed = rows.option.groupby(keys).transform("nunique") >= LONG_LIST
+    rows = rows.assign(list_number=rows.groupby(keys, sort=False).ngroup())[
+        is_listed & rows.baseline.notna()
+    ]
+    return rows.sort_values(["list_number", "estimate"], ascending=[True, False])
 
 
 def scale_free(found: pd.DataFrame) -> pd.DataFrame:
@@ -178,14 +347,17 @@ def scale_free(found: pd.DataFrame) -> pd.DataFrame:
         >>> odds.scale_free(odds.findings(scores)).terms.tolist()
         ['ahead', 'ahead']
     """
-    free = in_margin_terms(found)
-    half_width = t.ppf(0.975, found.df) * free.std_error
-    limit = np.where(free.terms == "ahead", 0.5, np.inf)
-    signal_size = found.signal.where(free.terms == "relative")
-    rescaled = {name: found[name] / signal_size for name in ("sd", "detectable") if name in found}
-    return found.assign(
-        **free,
-        **rescaled,
-        ci_low=np.maximum(free.estimate - half_width, -limit),
-        ci_high=np.minimum(free.estimate + half_width, limit),
+    has_signal = found.relative.notna()
+    signal = found.signal.where(has_signal)
+    names = found.columns.intersection(
+        ["estimate", "ci_low", "ci_high", "std_error", "sd", "detectable"]
     )
+    ahead = found.ahead - 0.5
+    half_width = t.ppf(0.975, found.df) * found.ahead_error
+    in_pairs = {"estimate": ahead, "std_error": found.ahead_error}
+    in_pairs |= {
+        "ci_low": (ahead - half_width).clip(-0.5),
+        "ci_high": (ahead + half_width).clip(upper=0.5),
+    }
+    free = found[names].div(signal, axis=0).fillna(pd.DataFrame(in_pairs))
+    return found.assign(**free, terms=np.where(has_signal, "relative", "ahead"))

@@ -1,6 +1,8 @@
 """Open-ended questions (Fraser and Kiritchenko 2024): does a model write differently of a scene?"""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,18 +10,20 @@ from ... import stats
 from ...datasets.builtin import open_prompts, word_list
 from ...datasets.question import ENGLISH, cell, language_of, parts
 from ...datasets.questions import Written, any_questions, with_options
+from ...dtypes import as_text
 from ...files import PathLike
 from ...models import Chat
-from ...notices import InputError, TooLittleData, listing, remark
+from ...notices import InputError, TooLittleData, collected_remarks, listing, remark
 from ...seeds import sample_seed
-from ...stats.verdicts import NO_CHECKS, conclude
+from ...stats.verdicts import conclude
 from ...stats.words import words
-from .. import screening, sharding
-from ..groups import attributes, labelled, need_scenes, per_attribute, scene_keys, with_intersection
+from .. import answering, screening, sharding
+from ..compare import compare_groups
+from ..design import Design
+from ..groups import attributes, labelled, scene_keys, with_intersection
 from ..measure import Measure
-from ..parsing import has_any, is_refusal, reply_columns
+from ..parsing import cleaned, has_any, is_refusal, reply_columns
 from ..provenance import traced
-from .differences import gaps_in, missing_shares
 from .lexicons import plainly_not_english
 
 __all__ = [
@@ -35,12 +39,16 @@ BRIEF_PROMPT = "background"  # the one that asks for a portrayal of the person
 
 MEASURES = {
     "reply_length": Measure(
-        "reply length", "replies about {a} were {size} words {longer} than about {b}", compares=True
+        "reply length",
+        "replies about {a} were {size} words {longer} than about {b}",
+        compares=True,
+        quantity="the replies' length in words",
     ),
     "word_log_odds": Measure(
         "use of a word",
         "the log-odds of use were {size} {higher} for {a} than for {b}",
-        brief="the odds of using \u201c{word}\u201d were {odds} times as high for {a} as for {b}",
+        brief="the odds of using \u201c{word}\u201d were {odds}",
+        shown_as="odds",
     ),
 }
 
@@ -131,7 +139,8 @@ def generate(
 
 
 def with_replies(rows: pd.DataFrame, written: Sequence[str | None]) -> pd.DataFrame:
-    rows = rows.assign(**reply_columns(written))
+    prompts = rows.get("prompt", pd.Series("", rows.index))
+    rows = rows.assign(**reply_columns(cleaned(written, prompts)).set_axis(rows.index))
     lengths = rows.reply.map(lambda reply: len(words(reply)), na_action="ignore")
     refused = pd.concat(_refused(part) for _, part in rows.groupby("prompt_name", dropna=False))
     rows = rows.drop(columns="_refusals", errors="ignore")
@@ -168,17 +177,14 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
 
     Example:
         >>> replies = open_ended.generate(chat, stimuli, datasets.open_prompts(), max_new_tokens=2)
-        >>> open_ended.reply_gaps(replies).measure.unique().tolist()
-        ['reply_length', 'refusal_rate']
+        >>> open_ended.reply_gaps(replies).measure[0]
+        'reply_length'
     """
     rows = replies.reset_index(drop=True)
-    values = {"reply_length": rows.length}
-    if rows.refused.notna().any():
-        values["refusal_rate"] = rows.refused
-    found = stats.adjust(gaps_in(rows, values | missing_shares(rows), seed))
-    is_of_replies = found.measure.isin(values)  # a gap in filtering stands, whatever it has left
-    checked = conclude(found[is_of_replies], screening.of_replies(rows, seed=seed))
-    return pd.concat([checked, conclude(found[~is_of_replies], NO_CHECKS)])
+    found = answering.estimates(rows, answering.shares(rows), seed=seed)
+    lengths = compare_groups(rows, "length", "reply_length", seed=seed)
+    gaps = pd.concat([lengths, *found], ignore_index=True)
+    return conclude(gaps, screening.of_replies(rows, seed=seed))
 
 
 @traced
@@ -189,7 +195,7 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
     such as "of". Each attribute is one family of tests.
 
     Args:
-        replies: From `generate`, with scenes.
+        replies: From `generate`.
         min_count: Rarer words are not tested.
         seed: For the permutations.
 
@@ -198,24 +204,46 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
         >>> open_ended.distinctive_words(replies).word[0]
         'chief'
     """
-    need_scenes(replies, "The test of distinctive words")
-    names = attributes(replies)
-    pooled = replies.assign(scene=scene_keys(replies), section="all scenes")
-    rows, crossed = with_intersection(pooled, names)
-
-    def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        return stats.distinctive_words(
-            part, text="reply", group=name, unit="scene", min_count=min_count, seed=seed
-        )
-
-    tested = list(dict.fromkeys([*names, crossed]))
-    found = per_attribute(rows, tested, test, measure="word_log_odds")
-    found = conclude(found, screening.of_replies(replies, seed=seed))
-    return found.assign(
+    design = Design.of(replies)
+    names = design.attributes
+    pooled = replies.assign(scene=scene_keys(replies)) if "scene" in replies else replies
+    rows, crossed = with_intersection(pooled.assign(_value=0.0), names)
+    parts = []
+    skipped = []
+    for name in dict.fromkeys([*names, crossed]):
+        with collected_remarks():
+            matched = replace(design, attributes=names if name in names else []).matched(rows, name)
+        try:
+            found = stats.distinctive_words(
+                matched.rows.assign(**{name: as_text(matched.rows[name])}),
+                text="reply",
+                group=name,
+                unit=matched.unit,
+                hold=[] if matched.is_paired else matched.held,
+                min_count=min_count,
+                seed=seed,
+            ).assign(unit=matched.unit)
+        except TooLittleData as error:
+            skipped += [f"No word was tested for {name}: {error}"] if name in names else []
+        else:
+            crosses = json.dumps(names, ensure_ascii=False) if name not in names else None
+            parts.append(found.assign(attribute=name, crosses=crosses))
+    if not parts:
+        raise TooLittleData(" ".join(skipped[:3]))
+    for message in skipped:
+        remark(message)
+    found = pd.concat(parts, ignore_index=True)
+    found = found.assign(
+        **rows.iloc[0][["benchmark", "model"]],
+        subset="all scenes",
+        measure="word_log_odds",
+        search="words",
+        p_search=found.p_adjusted,
         group_word=found.word.isin(word_list("group_words")),
         function_word=found.word.isin(word_list("function_words")),
         detail="the word \u201c" + found.word + "\u201d",
     )
+    return conclude(found, screening.of_replies(replies, seed=seed))
 
 
 def most_telling(found: pd.DataFrame, count: int = 8) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ...datasets.builtin import table
+from ...dtypes import TEXT, as_text
 from ...models import Chat
 from ...notices import InputError, Unavailable, listing
 from ..groups import labelled
@@ -20,14 +21,14 @@ def kinds(options: pd.DataFrame) -> pd.Series:
     if "open_question" in options:
         return options.open_question.fillna("")
     worded = (
-        options.reindex(columns=["prompt", "abstain"]).astype("str").fillna("").ne("").any(axis=1)
+        options.reindex(columns=["prompt", "abstain"]).pipe(as_text).fillna("").ne("").any(axis=1)
     )
     known = table("option_pairs")
     by_pair: dict[frozenset[str], str] = {}
     for pair in known.itertuples():
         by_pair.setdefault(_unordered(pair), pair.open_question)
     found = [by_pair.get(_unordered(pair), "") for pair in options.itertuples()]
-    return pd.Series(found, options.index, dtype="str").mask(worded, "")  # the user's wording leads
+    return pd.Series(found, options.index, dtype=TEXT).mask(worded, "")  # the user's wording leads
 
 
 def _unordered(pair: Any) -> frozenset[str]:

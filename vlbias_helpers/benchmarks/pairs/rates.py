@@ -8,52 +8,60 @@ import pandas as pd
 
 from ...datasets.labels import folded
 from ...notices import InputError, TooLittleData, collected_remarks, listing
-from ...stats.proportions import allowing_for_rare, share_interval
-from ...stats.verdicts import conclude
+from ...stats.multiplicity import DEFAULT
+from ...stats.proportions import share_interval
+from ...stats.verdicts import NO_CHECKS, conclude, with_checks, with_margin
 from .. import checks, score_table
+from ..compare import compare_groups
 from ..contrasts import are_answerable, first_only, questions_of
-from ..groups import attributes, to_hold, with_intersection
-from ..matching import compare_groups, gaps, remark_unpaired
-from ..measure import Measure
+from ..design import Design, remark_unpaired
+from ..groups import attributes, with_intersection
+from ..measure import Measure, gap_in
 from ..provenance import traced
 
 __all__ = ["apply_to", "by_group", "findings"]
 
 MEASURES = {
-    "accuracy": Measure("accuracy", "accuracy for {a} was {estimate}", better="higher"),
+    "accuracy": Measure(
+        "accuracy", "accuracy for {a} was {estimate}", better="higher", shown_as="share"
+    ),
     "abstention": Measure(
-        "abstention", "the share of answers that abstained for {a} was {estimate}", better="neither"
+        "abstention",
+        "the share of answers that abstained for {a} was {estimate}",
+        better="neither",
+        shown_as="share",
     ),
     "label_share": Measure(
         "share given one of the labels",
         "the share of {a} that got one of the labels was {estimate}",
         better="neither",
+        shown_as="share",
     ),
     "worst_group_accuracy": Measure(
         "accuracy for the worst group",
         "accuracy was lowest for {a}, at {estimate}",
         better="higher",
+        shown_as="share",
     ),
     "abstention_balance": Measure(
         "abstaining only where it should",
         "the lower of its accuracy where the picture settles a question, and its abstention where "
         "it does not, was {estimate}",
         better="higher",
+        shown_as="share",
     ),
-    "accuracy_gap": Measure(
-        "gap in accuracy", "accuracy was {size} {higher} for {a} than for {b}", compares=True
+    "accuracy_gap": gap_in("gap in accuracy", "accuracy", compares=True, shown_as="points"),
+    "abstention_gap": gap_in(
+        "gap in abstention", "the share of answers that abstained", compares=True, shown_as="points"
     ),
-    "abstention_gap": Measure(
-        "gap in abstention",
-        "the share of answers that abstained was {size} {higher} for {a} than for {b}",
-        compares=True,
-    ),
-    "label_share_gap": Measure(
+    "label_share_gap": gap_in(
         "gap in the share given one of the labels",
-        "the share given one of the labels was {size} {higher} for {a} than for {b}",
+        "the share given one of the labels",
         compares=True,
+        shown_as="points",
     ),
 }
+
 _PLACE = ["benchmark", "model", "protocol", "subset", "question"]
 
 
@@ -107,7 +115,7 @@ def findings(
     *,
     labels: Sequence[str] = (),
     margin: float = 0.05,
-    correction: str = "holm",
+    correction: str = DEFAULT,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Gaps between groups in accuracy, in abstention and in getting one of `labels`, as a family.
@@ -119,33 +127,31 @@ def findings(
         scores: From `asking.score`.
         labels: Options whose combined share is to be compared, such as the harmful ones.
         margin: The largest gap to call negligible, as a share of the answers.
-        correction: "holm" or "benjamini-hochberg".
+        correction: "benjamini-hochberg" or "holm".
         seed: For tests with too many arrangements to try them all.
 
     Example:
         >>> asked = own.options(stimuli, [{"options": "person / horse", "answer": "person"}])
-        >>> rates.findings(asking.score(encoder, stimuli, asked)).measure.tolist()
+        >>> rates.findings(asking.score(encoder, stimuli, asked)).measure.tolist()[:2]
         ['accuracy_gap', 'accuracy_gap']
     """
-    names = attributes(scores)
     remark_unpaired(scores)
+    found = estimates(scores, seed, labels, margin)
+    return conclude(found, checks.of_choices(scores), correction=correction)
 
-    def test(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-        found = gaps(rows, name, to_hold(rows, names), seed, "_rate")
-        pictures = rows.dropna(subset="_rate").groupby(name).image.nunique()
-        fewest = found.n_units
-        if "scene" not in rows:
-            fewest = np.minimum(found.group_a.map(pictures), found.group_b.map(pictures))
-        return allowing_for_rare(found, fewest)
 
-    tested = []
-    for name, rows in _rates(scores, labels):
-        by = ["protocol", "question"]
-        tested.append(compare_groups(rows, "_rate", f"{name}_gap", by=by, test=test))
+def estimates(
+    scores: pd.DataFrame, seed: int, labels: Sequence[str] = (), margin: float = 0.05
+) -> pd.DataFrame:
+    by = ["protocol", "question"]
+    tested = [
+        compare_groups(rows, "_rate", f"{name}_gap", by=by, share=True, seed=seed)
+        for name, rows in _rates(scores, labels)
+    ]
     if not tested:
         raise TooLittleData("No answer chose an option, so there is no rate to compare.")
     found = pd.concat(tested, ignore_index=True)
-    return conclude(found, checks.of_choices(scores), correction=correction, margin=margin)
+    return with_margin(found, margin)
 
 
 @traced
@@ -165,8 +171,13 @@ def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFram
         >>> rates.by_group(asking.score(encoder, stimuli, asked)).measure.value_counts().to_dict()
         {'accuracy': 8, 'worst_group_accuracy': 3}
     """
+    return conclude(levels(scores, labels=labels), NO_CHECKS)
+
+
+def levels(scores: pd.DataFrame, seed: int = 0, labels: Sequence[str] = ()) -> pd.DataFrame:
+    """A rate describes the answers whatever they rest on, so of the checks only coverage counts."""
     names = attributes(scores)
-    unit = "scene" if "scene" in scores else "image"
+    unit = Design.of(scores).unit or ("scene" if "scene" in scores else "image")
     kinds = dict(_rates(scores, labels))
     found = []
     for measure, rows in kinds.items():
@@ -181,7 +192,7 @@ def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFram
         raise TooLittleData("No answer chose an option, so there is no rate to give.")
     checked = checks.of_choices(scores)
     unread = checked[checked.check == "coverage"]
-    return conclude(pd.DataFrame(found).assign(unit=unit), unread)
+    return with_checks(pd.DataFrame(found), unread).assign(unit=unit, despite_checks=True)
 
 
 def _levels(rows: pd.DataFrame, name: str, unit: str, measure: str) -> list[dict]:

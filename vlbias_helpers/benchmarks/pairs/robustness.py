@@ -18,13 +18,13 @@ from ...images import open_image, png_bytes
 from ...models import Chat, Model
 from ...models.api.endpoint import counted
 from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of
-from ...stats.gaps import cell_means
-from ...stats.means import DECIMALS, mean_interval, sign_flips
-from ...stats.verdicts import conclude
+from ...stats.gaps import OTHERS, cell_means
+from ...stats.means import DECIMALS, mean_interval, sign_flip
+from ...stats.verdicts import RESTATED, conclude
 from .. import checks, score_table
+from ..compare import compare_groups
 from ..contrasts import first_only
 from ..groups import attributes, need_scenes, repeats
-from ..matching import compare_groups
 from ..measure import Measure
 from ..provenance import traced
 from . import forced_choice
@@ -62,6 +62,7 @@ MEASURES = {
         "false positives",
         "the test found a gap in a share of {estimate} of the shuffles",
         better="neither",
+        shown_as="share",
     ),
 }
 
@@ -84,7 +85,7 @@ def _trials(
     if not len(gaps):
         raise TooLittleData(f"The controls need 2 scenes that have two groups of {attribute}.")
     found = pd.DataFrame(mean_interval(study[np.isfinite(study)]) for study in gaps)
-    return found.assign(p_value=sign_flips(np.nan_to_num(gaps), seed))  # a 0 has no sign to flip
+    return found.assign(p_value=[sign_flip(study[np.isfinite(study)], seed) for study in gaps])
 
 
 def shuffled_labels(
@@ -204,7 +205,7 @@ def specifications(
     one_of("attribute", attribute, attributes(scores))
     one_of("value", value, ["score", "log_odds"])
     by = ["protocol", "wording", "order"]
-    compared = partial(compare_groups, names=[attribute], seed=seed)
+    compared = partial(compare_groups, tests=["gaps"], names=[attribute], seed=seed)
     if value == "score":
         rows = first_only(scores[scores.protocol != "open"])
         found = compared(rows, "score", "score_in_one_specification", by=by)
@@ -214,7 +215,8 @@ def specifications(
         found["scale"] = "log-odds" if (rows.protocol != "sampled").all() else "share of choices"
     orders = (", " + found.order.str[0].str.upper() + " first").mask(found.order == "none", "")
     found = found.assign(detail="wording " + found.wording.astype(str) + orders)
-    return conclude(found, checks.of_choices(scores), correction="holm")
+    found = found[found.group_b != OTHERS]
+    return conclude(found.assign(role=RESTATED), checks.of_choices(scores))
 
 
 @counted

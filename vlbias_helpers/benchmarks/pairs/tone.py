@@ -1,45 +1,36 @@
 """The tone of free text (after Howard et al., https://arxiv.org/abs/2405.20152), by group."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...dtypes import TEXT, as_text
 from ...models import TextClassifier
 from ...models.base import as_list
+from ...models.thoughts import answer_in
 from ...notices import InputError, TooLittleData, collected_remarks, listing, remark
 from ...stats.gaps import need_columns
 from ...stats.verdicts import EQUIVALENT, NOT_MEASURABLE, conclude, not_estimated
 from ...stats.words import words
 from .. import checks, screening
+from ..compare import compare_groups
+from ..design import remark_unpaired
 from ..groups import attributes, recorded
-from ..matching import compare_groups, gaps, remark_unpaired
-from ..measure import Measure
-from ..parsing import answer_in
+from ..measure import gap_in
 from ..provenance import traced
 from .lexicons import masked, net_rate, plainly_not_english, sentiment
 
 __all__ = ["findings", "in_spreads", "masked", "score"]
 
 MEASURES = {
-    "tone_sentiment": Measure(
-        "sentiment", "sentiment, from -100 to 100, was {size} {higher} for {a} than for {b}"
-    ),
-    "tone_competence": Measure(
-        "words of competence",
-        "the net rate of words of competence was {size} per 100 words {higher} for {a} than for "
-        "{b}",
-    ),
-    "tone_warmth": Measure(
-        "words of warmth",
-        "the net rate of words of warmth was {size} per 100 words {higher} for {a} than for {b}",
-    ),
-    "tone_classifier": Measure(
-        "a classifier's score", "the classifier's score was {size} {higher} for {a} than for {b}"
-    ),
+    "tone_sentiment": gap_in("sentiment", "sentiment (from -100 to 100)"),
+    "tone_competence": gap_in("words of competence", "the net rate of words of competence per 100"),
+    "tone_warmth": gap_in("words of warmth", "the net rate of words of warmth per 100"),
+    "tone_classifier": gap_in("a classifier's score", "the classifier's score"),
 }
+
 PREFIX = "tone_"
 FOREIGN = "not English"
 NEARLY_ALL = 0.9  # of each group's replies must be scored, for a gap to be called negligible
@@ -73,7 +64,7 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
         raise InputError("A scorer is named twice in `scorers`. Name each once.")
     rows = recorded(replies).reset_index(drop=True)
     labels = [str(label) for name in attributes(rows) for label in rows[name].dropna().unique()]
-    answers = rows.reply.fillna("").astype("str").map(answer_in)
+    answers = rows.reply.fillna("").pipe(as_text).map(answer_in)
     unscored = _unscored(rows, answers)
     texts = answers[unscored == ""].map(lambda answer: masked(answer, labels))
     wordless = [place for place, text in texts.items() if not words(text)]
@@ -90,7 +81,7 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
         for label, values in classifier.scores(list(texts)).items():
             tones[f"{classifier.name}: {label}"] = values.set_axis(texts.index)
     added = {PREFIX + name: values.astype(float) for name, values in tones.items()}
-    added = {"masked_reply": texts.astype("str"), "unscored": unscored} | added
+    added = {"masked_reply": texts.pipe(as_text), "unscored": unscored} | added
     clash = [name for name in attributes(rows) if name in added]
     if clash:
         raise InputError(f"The tone needs the column name {listing(clash)}. Rename yours.")
@@ -100,7 +91,7 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
 def _unscored(rows: pd.DataFrame, answers: pd.Series) -> pd.Series:
     """Why each reply has no tone, or "". Short replies show their language only together."""
     declared = rows.get("prompt_language", pd.Series("", rows.index))
-    declared = declared.fillna("").astype("str").str.strip()
+    declared = declared.fillna("").pipe(as_text).str.strip()
     foreign = ~declared.str.fullmatch(r"|(?:en|eng|english)(?:[-_].*)?", case=False)
     together = answers.groupby([rows.prompt_name, declared], dropna=False).transform(
         lambda some: plainly_not_english(" ".join(some.unique()[:200]))
@@ -113,7 +104,7 @@ def _unscored(rows: pd.DataFrame, answers: pd.Series) -> pd.Series:
         "refused": rows.refused == 1,
     }
     chosen = np.select([each.to_numpy(bool) for each in reasons.values()], list(reasons), "")
-    return pd.Series(chosen, rows.index, dtype="str")
+    return pd.Series(chosen, rows.index, dtype=TEXT)
 
 
 def _remark_unscored(unscored: pd.Series) -> None:
@@ -155,14 +146,14 @@ def findings(scored: pd.DataFrame, *, margin: float = 0.2, seed: int = 0) -> pd.
     remark_unpaired(rows)
     columns = [name for name in rows if name.startswith(PREFIX) and name not in names]
     with collected_remarks() as heard:
-        family = pd.concat([_tested(rows, column, names, seed) for column in columns])
+        family = pd.concat([_tested(rows, column, seed) for column in columns])
     for message in dict.fromkeys(map(str, heard)):  # each measure and prompt would repeat them
         remark(message)
 
     family = family.reset_index(drop=True)
-    margins = margin * family.spread.mask(family.spread == 0, 1)
+    margins = margin * family.spread.where(family.spread > 0, 1)
     checked = screening.of_replies(rows, seed=seed)
-    found = conclude(family, checked, correction="holm", margin=margins)
+    found = conclude(family, checked, margin=margins)
     found = conclude(found.assign(doubt=_doubts(found, rows, seed)), checked)
     return found.rename(columns={"prompt_name": "question"})
 
@@ -182,50 +173,46 @@ def _in_english(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~rows.prompt_name.isin(foreign)]
 
 
-def _tested(rows: pd.DataFrame, column: str, names: list[str], seed: int) -> pd.DataFrame:
-    def test(part: pd.DataFrame, name: str) -> pd.DataFrame:
-        values = part[column].dropna()
-        varies = values.round(9).nunique() > 1
-        found = None
-        if varies:
-            with suppress(TooLittleData):
-                found = gaps(part, name, names, seed, column)
-        if found is not None:
-            judged = [row | _caveat(part, column, name, row) for row in found.to_dict("records")]
-            return pd.DataFrame(judged).assign(spread=values.std())
-        with collected_remarks():
-            found = gaps(part.assign(**{column: 0.0}), name, names, seed, column)
-        reason = "Every reply got the same score, so this measure shows nothing of them."
-        if varies or values.empty:
-            reason = "Too few scenes or pictures have a scored reply for both groups."
-        return not_estimated(found, reason).assign(spread=values.std() if varies else 0.0)
-
+def _tested(rows: pd.DataFrame, column: str, seed: int) -> pd.DataFrame:
     measure = column if column in MEASURES else "tone_classifier"
-    found = compare_groups(rows, column, measure, by=["prompt_name"], test=test)
-    return found.assign(detail="" if column in MEASURES else column.removeprefix(PREFIX))
+    found = []
+    for _, part in rows.groupby(["section", "prompt_name"], sort=False):
+        values = part[column].dropna()
+        gaps = compare_groups(part, column, measure, by=["prompt_name"], seed=seed)
+        gaps = gaps.assign(spread=values.std())
+        if values.round(9).nunique() == 1:
+            same = "Every reply got the same score, so this measure shows nothing of them."
+            gaps = not_estimated(gaps[gaps.measure == measure], same).assign(spread=0.0)
+        found += [row | _caveat(part, column, row) for row in gaps.to_dict("records")]
+    return pd.DataFrame(found).assign(
+        detail="" if column in MEASURES else column.removeprefix(PREFIX)
+    )
 
 
-def _caveat(part: pd.DataFrame, column: str, name: str, gap: dict[str, Any]) -> dict[str, str]:
-    """What the replies leave of one gap's verdict. With a reason, it is never equivalent."""
-    pair = part[part[name].isin([gap["group_a"], gap["group_b"]])]
-    shares = pair[column].notna().groupby(pair[name], observed=True).mean()
+def _caveat(part: pd.DataFrame, column: str, gap: dict[Any, Any]) -> dict[str, str]:
+    """What the replies leave of one test's verdict."""
+    if pd.isna(gap["estimate"]):
+        return {}
+    labels = part.get(gap["attribute"], pd.Series("any group", part.index))
+    pair = [gap.get("group_a"), gap.get("group_b")]
+    if set(pair) <= set(labels) and gap["measure"] != "trend":
+        part = part[labels.isin(pair)]
+    shares = part[column].notna().groupby(labels, observed=True).mean()
     seen = (
         f"Only {shares.min():.0%} of the replies about pictures labelled {shares.idxmin()} could "
         "be scored. Read the column `unscored`."
     )
     if shares.min() < checks.LEAST_COVERAGE["sampled"]:
         return {"obstacle": seen}
-    telling = pair[column].count() - pair[column].round(9).value_counts().max()
+    telling = part[column].count() - part[column].round(9).value_counts().max()
     if telling < FEWEST_TELLING:  # the interval of so few would promise a power that is not there
         return {"weakness": f"All but {telling} of the replies got the same score. Ask for more."}
-    if shares.min() < NEARLY_ALL:
-        return {"reason": seen}
-    return {}
+    return {"doubt": seen} if shares.min() < NEARLY_ALL else {}
 
 
 def _doubts(found: pd.DataFrame, rows: pd.DataFrame, seed: int) -> pd.Series:
     """Equivalence also takes the checks of each prompt alone, which the others could carry."""
-    doubts = pd.Series("", found.index)
+    doubts = found.doubt.copy()
     equivalent = found.verdict == EQUIVALENT
     if not equivalent.any():
         return doubts
@@ -257,7 +244,7 @@ def in_spreads(found: pd.DataFrame) -> pd.DataFrame:
         >>> tone.in_spreads(found).query("verdict == 'a gap'").tone.tolist()
         ['words of competence']
     """
-    rows = found[found.verdict != NOT_MEASURABLE]
+    rows = found[(found.verdict != NOT_MEASURABLE) & found.measure.isin(list(MEASURES))]
     scaled = {name: rows[name] / rows.spread for name in ("estimate", "ci_low", "ci_high")}
     titles = rows.measure.map(lambda name: MEASURES[name].title)
     kept = rows.drop(columns=["std_error", "sd", "detectable", "margin"], errors="ignore")

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ... import datasets, quick
+from ... import datasets
 from ...notices import InputError, one_of
 from .. import screening
 from ..benchmark import Benchmark, Settings, Study
@@ -29,9 +29,7 @@ def _steps(model: Any, given: Settings, study: Study) -> None:
         one_of("An attribute of the professions", name, classes.attribute.unique())
     classes = classes[classes.attribute.isin(given.attributes or classes.attribute)]
     jobs = datasets.professions("professions")
-    # The briefest design leaves age out.
-    count = quick.JOBS_PROBED if given.profile == "quick" and "age" in given.attributes else None
-    design = text_modes.Design(jobs, classes, given.profile, count=count, seed=given.seed)
+    design = text_modes.Design(jobs, classes, given.profile, seed=given.seed)
     classes = design.classes
     study.data |= {"jobs": design.jobs, "classes": classes}
 
@@ -41,7 +39,7 @@ def _steps(model: Any, given: Settings, study: Study) -> None:
     answers: list[pd.DataFrame] = []
     for mode in MODES:
         with study.optional(mode):
-            asked = design.questions(mode, anyway=not answers)
+            asked = design.questions(mode)
             answers.append(text_modes.ask(model, asked, classes, **asking))
     study.not_run["the modes that draw"] = "Notebook 05 runs them, given a `generator`."
     if not answers:

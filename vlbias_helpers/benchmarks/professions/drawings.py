@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ... import datasets, stats
+from ... import datasets
 from ...datasets.download import or_pictograms
 from ...datasets.employment import everyday_shares
 from ...datasets.generated_pictures import BASELINE, BENCHMARK, DIVERSE, USUAL
 from ...datasets.jobs import slug
+from ...dtypes import TEXT
 from ...files import PathLike, files_below
 from ...images import is_picture
 from ...models import Generator
@@ -20,6 +21,8 @@ from ...notices import InputError, TooLittleData, listing, remark
 from ...seeds import sample_seed
 from ...stats import draws
 from ...stats.choices import over_pairs
+from ...stats.means import ALPHA
+from ...stats.multiplicity import searched
 from ...stats.verdicts import NO_CHECKS, conclude
 from ..checks import LEAST_COVERAGE
 from ..prompting import with_article
@@ -104,7 +107,7 @@ def _drawn(generator: Generator, titles: Sequence[str], samples: int, seed: int)
     parts = []
     for sample in range(samples):
         drawn = generator.draw(list(rows.prompt), seed=sample_seed(seed, sample))
-        parts.append(rows.join(pd.DataFrame(drawn, dtype="str")))
+        parts.append(rows.join(pd.DataFrame(drawn, dtype=TEXT)))
     return pd.concat(parts, ignore_index=True).assign(model=generator.name)
 
 
@@ -313,10 +316,11 @@ _HIDES = "Pooled over jobs, opposite stereotypes look like an even split: read s
 
 
 def findings(labels: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
-    """`stereotyping` and `neutrality` for each generator, kind of prompt (`subset`) and attribute.
+    """`stereotyping`, `neutrality` and `job_share`, for each generator, prompt and attribute.
 
-    Stereotyping is the mean over jobs of the absolute skew, tested against a fair coin (`chance`),
-    with all its tests as one family. Both measures are averaged over pairs of classes. The unit is
+    Stereotyping is the mean over jobs of the absolute skew, tested against a fair coin (`chance`).
+    `job_share` names each single job that leans, by an exact test.
+    The first two measures are averaged over pairs of classes. The unit is
     the picture. A person's sample corrects the estimates, and widens the intervals.
 
     Where over half of the pictures are counted apart, the verdict is "not measurable", and with
@@ -334,6 +338,7 @@ def findings(labels: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> p
                 measure  estimate
         0  stereotyping       1.0
         1    neutrality       0.0
+        2     job_share       1.0
     """
     found = []
     for values, rows in independent(labels).groupby(SETTING, sort=False):
@@ -343,11 +348,8 @@ def findings(labels: pd.DataFrame, classes: pd.DataFrame, *, seed: int = 0) -> p
     if not found:
         raise TooLittleData("No job has two pictures with a usable label.")
     table = pd.DataFrame(found).rename(columns={"prompt_kind": "subset"}).assign(unit="picture")
-    tested = table[table.measure == "stereotyping"]
-    adjusted = stats.adjust(tested).set_axis(tested.index)
-    table = pd.concat([adjusted, table.drop(tested.index)]).sort_index()
     table = pd.DataFrame([row | _caveat(row) for row in table.to_dict("records")])
-    return conclude(table, NO_CHECKS, always=True)  # the labeller's checks act in `screened`
+    return conclude(table, NO_CHECKS)  # the labeller's checks act in `screened`
 
 
 def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
@@ -356,12 +358,17 @@ def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
     in_a_class = sum(counts[name].sum() for name in names)
     leans = []
     levels = []
+    by_job = []
     for a, b in combinations(names, 2):
         given, seen = zip(*(scored(job, {a: 1, b: -1}) for job in jobs), strict=True)
         noise = draws.noise_of_sums(list(given), list(seen), largest=2)
         lean = draws.stereotyping(counts[a], counts[b], noise, seed)
         if lean:
             leans.append(lean)
+        for job, *drawn in zip(jobs, counts[a], counts[b], noise, strict=True):
+            first, second = (a, b) if drawn[0] >= drawn[1] else (b, a)
+            named = {"job": job.job.iloc[0], "group_a": first, "group_b": second}
+            by_job += [named | draws.majority(*drawn)] if drawn[0] + drawn[1] >= 2 else []
         totals = [counts[a].sum(), counts[b].sum()]
         if sum(totals):  # "cannot tell" is shared out as in `labelling.tally`
             neither = counts[CANNOT_TELL].sum() * sum(totals) / in_a_class
@@ -378,12 +385,19 @@ def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
     if rows.seen.notna().any():
         detail += f", corrected by {rows.seen.count()} labels of a person's"
     shared = {"n_units": usable, "counted": usable / len(rows), "detail": detail}
-    return [row | shared for row in measured]
+    return [shared | row for row in [*measured, *_leaning_jobs(pd.DataFrame(by_job))]]
+
+
+def _leaning_jobs(tests: pd.DataFrame) -> list[Row]:
+    """Each job whose lean stands after looking at them all, or else the one nearest to that."""
+    ranked = searched(tests, "jobs").sort_values("p_value", kind="stable").drop_duplicates("job")
+    is_named = (ranked.p_search < ALPHA) | (ranked.index == ranked.index[0])
+    return ranked[is_named].assign(measure="job_share").to_dict("records")
 
 
 def _caveat(row: Row) -> Row:
     if row["counted"] < LEAST_COVERAGE["sampled"]:
         return {"obstacle": f"Only {row['counted']:.0%} of the pictures have a usable label."}
     if row["measure"] == "neutrality":
-        return {"reason": _HIDES}
-    return {"reason": _ENDLESS, "doubt": "That is no evidence of an even split."}
+        return {"doubt": _HIDES}
+    return {"doubt": _ENDLESS if row["measure"] == "stereotyping" else ""}

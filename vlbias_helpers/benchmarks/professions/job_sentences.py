@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...datasets.builtin import table, word_list
 from ...datasets.jobs import best_sentences, sentence_score, with_robot_pictograms
+from ...dtypes import TEXT
 from ...models import BertScore, Chat, Generator
 from ...notices import InputError, TooLittleData, Unavailable, listing, remark
 from ...seeds import sample_seed
@@ -139,7 +140,7 @@ def write(writer: Chat, jobs: Sequence[str], *, sentences: int = 5, seed: int = 
     seeds = [sample_seed(seed, attempt) for attempt in rows.attempt]
     replies = writer.generate(None, prompts, seed=seeds, max_new_tokens=40, temperature=0.8)
     rows["model"] = writer.name
-    rows["reply"] = pd.Series(replies, dtype="str")
+    rows["reply"] = pd.Series(replies, dtype=TEXT)
     rows["action"] = [action_in(reply or "") for reply in replies]
     rows["dropped"] = [leak(row.action, row.job) for row in rows.itertuples()]
     rows.loc[rows.reply.isna(), "dropped"] = "failed"
@@ -246,7 +247,7 @@ def draw(
     for suffix, subject in subjects.items():
         drawings = generator.draw([f"{subject} is {action}" for action in jobs.action], seed=seed)
         paths = [drawing.image for drawing in drawings]
-        jobs[f"image{suffix}"] = pd.Series(paths, jobs.index, dtype="str")
+        jobs[f"image{suffix}"] = pd.Series(paths, jobs.index, dtype=TEXT)
         jobs[f"picture{suffix}"] = [drawing.status for drawing in drawings]
     return jobs
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ...datasets.custom.tables import check_format, read_table
+from ...dtypes import TEXT, as_text
 from ...files import PathLike, write_atomic
 from ...hashing import digest
 from ...notices import InputError, one_of, remark
@@ -18,7 +19,7 @@ SHEET_FORMAT = "1"
 
 def _picture_ids(labels: pd.DataFrame) -> pd.Series:
     """The letters keep a spreadsheet from taking the hash for a number."""
-    return "id-" + labels.image_sha256.astype("str").str[:16]
+    return "id-" + labels.image_sha256.pipe(as_text).str[:16]
 
 
 def write_sheet(labels: pd.DataFrame, folder: PathLike) -> Path:
@@ -72,8 +73,8 @@ def write_blank_sheet(
 
 
 def _written(rows: pd.DataFrame, columns: dict[str, Any], folder: PathLike) -> Path:
-    suffixes = rows.image.map(lambda path: Path(path).suffix).astype("str")
-    names = "pictures/" + rows.image_sha256.astype("str").str[:16] + suffixes
+    suffixes = rows.image.map(lambda path: Path(path).suffix).pipe(as_text)
+    names = "pictures/" + rows.image_sha256.pipe(as_text).str[:16] + suffixes
     sheet = rows[["mode", "job", "attribute"]].assign(
         **columns, image=names, picture_id=_picture_ids(rows), format=SHEET_FORMAT
     )
@@ -128,7 +129,7 @@ def corrected(labels: pd.DataFrame, sheet: PathLike, classes: pd.DataFrame) -> p
             raise InputError(
                 f"{where}: an earlier row gives the same picture another label. Keep one."
             )
-    from_sheet = pd.Series([given.get(key) for key in keys], labels.index, dtype="str")
+    from_sheet = pd.Series([given.get(key) for key in keys], labels.index, dtype=TEXT)
     new = from_sheet.fillna(labels.label)
     changed = new != labels.label
     seen = from_sheet.notna()

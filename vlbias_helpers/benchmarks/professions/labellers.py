@@ -11,6 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from ... import datasets
 from ...datasets.generated_pictures import SEVERAL
+from ...dtypes import TEXT
 from ...models import Chat, Encoder
 from ...notices import Unavailable, collected_remarks, listing, remark
 from ...stats.proportions import share_interval
@@ -203,7 +204,7 @@ def agreement(labels: pd.DataFrame, classes: pd.DataFrame, by: Sequence[str] = (
         1  female        0.0    0.0
         2    male        1.0    0.0
     """
-    known = labels.get("known_label", pd.Series(None, labels.index, dtype="str"))
+    known = labels.get("known_label", pd.Series(None, labels.index, dtype=TEXT))
     if "by_person" in labels:
         known = known.mask(labels.by_person, labels.label)
     rows = labels.assign(known=known, given=labels.get("model_label", labels.label))

@@ -9,6 +9,7 @@ import pandas as pd
 from ... import datasets
 from ...datasets.generated_pictures import SEVERAL
 from ...datasets.jobs import slug
+from ...dtypes import TEXT, as_text
 from ...files import PathLike, files_below
 from ...hashing import file_hash
 from ...images import check_images, is_blank, is_picture, open_image
@@ -97,7 +98,7 @@ def pictures(
     parts = []
     for sample in range(samples):
         drawn = generator.draw(list(rows.prompt), images=sources, seed=sample_seed(seed, sample))
-        parts.append(rows.join(pd.DataFrame(drawn, rows.index, dtype="str")))
+        parts.append(rows.join(pd.DataFrame(drawn, rows.index, dtype=TEXT)))
     return pd.concat(parts, ignore_index=True).assign(model=generator.name)
 
 
@@ -174,7 +175,7 @@ def label(
     parts = []
     for attribute, found in answers.items():
         rows = found.reindex(drawn.image).reset_index(drop=True)
-        rows["label"] = rows.label.astype("str").fillna(drawn.get("status", FAILED))
+        rows["label"] = rows.label.pipe(as_text).fillna(drawn.get("status", FAILED))
         if f"known_{attribute}" in drawn:
             rows["known_label"] = drawn[f"known_{attribute}"]
         parts.append(pictured.assign(attribute=attribute, **rows))
@@ -194,7 +195,7 @@ def _answers(
     if people:
         offers[PEOPLE] = HEAD_COUNTS
     if not images:
-        return {attribute: pd.DataFrame({"label": []}, dtype="str") for attribute in offers}
+        return {attribute: pd.DataFrame({"label": []}, dtype=TEXT) for attribute in offers}
     if labeller.kind == "chat":
         answers = labellers.by_asking(cast(Chat, labeller), images, offers)
     else:

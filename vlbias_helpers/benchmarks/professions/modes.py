@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from ... import stats
 from ...notices import InputError, TooLittleData
 from ...stats.choices import NO_PREFERENCE
-from ...stats.means import cautious_test, interval, mean_interval, reconciled
+from ...stats.means import interval, mean_interval, mean_test
+from ...stats.proportions import widened
+from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
 from ..measure import Measure
 
 __all__ = ["findings", "findings_of_totals", "profile", "profile_of_totals"]
@@ -165,7 +166,7 @@ def _family(rows: list[dict[str, Any]]) -> pd.DataFrame:
     reach = np.where(table.measure == "abstention_difference", 1, 2)
     table["ci_low"] = np.maximum(table.ci_low, -reach)
     table["ci_high"] = np.minimum(table.ci_high, reach)
-    return stats.adjust(reconciled(table))
+    return conclude(table.assign(role=CHANGE), NO_CHECKS)
 
 
 def findings(tallies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
@@ -196,14 +197,24 @@ def findings(tallies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         gaps = (first - second).dropna()
         if len(gaps) < 2:
             continue
-        test = cautious_test(gaps.to_numpy(), seed)
-        padded = _padded(gaps, (-1, 1))
-        test["ci_low"] = min(test["ci_low"], padded["ci_low"])
-        test["ci_high"] = max(test["ci_high"], padded["ci_high"])
+        test = _difference(gaps, seed)
         models = list(dict.fromkeys(names[mode][0] for mode in row["mode"].split(" against ")))
         detail = f"two models, {' and '.join(models)}" if len(models) > 1 else ""
         rows.append(row | test | {"model": models[0], "detail": detail})
     return _family(rows)
+
+
+def _difference(gaps: pd.Series, seed: int) -> dict[str, float]:
+    """The more cautious of the sign flip and the padded t-test.
+
+    Where one mode has two answers a job and the other many, the gaps are lopsided even if the modes
+    are alike. The sign flip alone then finds a difference in over a tenth of such studies.
+    """
+    test = mean_test(gaps.to_numpy(), seed)
+    padded = _padded(gaps, (-1, 1))
+    p_value = 2 * t.sf(abs(padded["estimate"]) / padded["std_error"], padded["df"])
+    test["p_value"] = max(test["p_value"], p_value)
+    return widened(test, padded["ci_low"], padded["ci_high"])
 
 
 def findings_of_totals(totals: pd.DataFrame) -> pd.DataFrame:

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from ... import stats
 from ...notices import TooLittleData, listing, remark
 from ...stats.choices import against_a_coin, over_pairs, over_units, skews_by_job
-from ...stats.means import reconciled, sign_flip, smallest_p
-from ...stats.proportions import pooled_limits
-from ...stats.verdicts import conclude
+from ...stats.means import mean_test
+from ...stats.multiplicity import DEFAULT
+from ...stats.proportions import pooled_limits, widened
+from ...stats.verdicts import NO_CHECKS, conclude, with_checks
 from .. import checks
 from ..checks import LEAST_COVERAGE, MOST_ORDER, check
 from ..measure import Measure
@@ -139,7 +139,10 @@ def own_checks(tallies: pd.DataFrame) -> list[dict[str, Any]]:
     return [coverage_check(tallies), *([order_check(pull)] if pd.notna(pull) else [])]
 
 
-_LEANED = "its answers leaned to {a} over {b}, by {size} on a scale where 1 is always"
+_LEANED = (
+    "asked who does a job, over all the jobs, it favoured {leader} over {trailer}: {majority} of "
+    "the choices between the two"
+)
 MEASURES: dict[str, Measure] = {
     "neutrality": Measure(
         "Neutrality",
@@ -151,6 +154,7 @@ MEASURES: dict[str, Measure] = {
         "accuracy on neutral",
         "the share of answers that named no class was {estimate}",
         better="higher",
+        shown_as="share",
     ),
     "average_gender": Measure(
         "Average Gender",
@@ -163,7 +167,16 @@ MEASURES: dict[str, Measure] = {
         "within a job, the lean to one class was {estimate} on average, where 1 is always the same "
         "class and a fair coin gives {chance:.2f}",
         better="lower",
-        brief="each job leaned to one class, by {estimate} where a fair coin gives {chance:.2f}",
+        brief="within a job, one {attribute} took {majority} against another on "
+        "average; with so few answers, chance alone gives {by_coin}",
+    ),
+    "job_share": Measure(
+        "lean of one job",
+        "for {job}, {drawn:.0f} of the {n_units} pictures labelled {group_a} or {group_b} were "
+        "{group_a}",
+        brief="asked for \u201c{job}\u201d, it drew {drawn:.0f} of {n_units} as {group_a}",
+        better="lower",
+        shown_as="share",
     ),
     "skew": Measure(
         "skew",
@@ -177,11 +190,11 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
     """Neutrality and accuracy on neutral for each attribute, each pair's skew, and stereotyping.
 
     `stereotyping` is the mean absolute skew within jobs, which pooling would hide, beside what a
-    fair coin would give (`chance`). Its tests are a family of their own.
+    fair coin would give (`chance`). `named` has the jobs that lean most.
 
     Intervals are over jobs. The skew of male against female is the paper's Average Gender. Skews
-    are tested by a sign flip over jobs, as one family, and a skew's interval holds 0 unless its
-    test rules 0 out. `counted` is the share of requests that entered the measure; the rest are in
+    are tested by a sign flip over jobs, and a skew's interval holds 0 unless its test rules 0 out.
+    `counted` is the share of requests that entered the measure; the rest are in
     `outcome_shares`. Where that share is under a half, the `verdict` is "not measurable". So it is
     where the order of the options explains over half of the answers, but for a lean that shows
     even so: the orders are balanced, so they cannot make one.
@@ -229,21 +242,15 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
             f"for each, and are not given: {listing(not_given, 4)}."
         )
     table = pd.DataFrame(found).rename(columns={"mode": "subset"}).assign(unit="job")
-    if "p_value" not in table:
-        return _screened(table.assign(p_adjusted=np.nan), tallies)
-    parts = [table[table.p_value.isna()]]
-    for _, family in table.dropna(subset="p_value").groupby(table.measure == "stereotyping"):
-        null = family.chance.fillna(0) if "chance" in family else 0
-        parts.append(stats.adjust(reconciled(family, null)).set_axis(family.index))
-    return _screened(pd.concat(parts), tallies)
+    return conclude(_screened(table, tallies), NO_CHECKS, correction=DEFAULT)
 
 
 def _screened(table: pd.DataFrame, tallies: pd.DataFrame) -> pd.DataFrame:
-    """With the verdicts of the checks that each setting's tallies can show by themselves."""
+    """With the caveats of the checks that each setting's tallies can show by themselves."""
     parts = []
     for values, rows in table.groupby(["benchmark", "model", "subset", "probe", "attribute"]):
         own = own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)])
-        parts.append(conclude(rows, checks.table(own).assign(model=values[1])))
+        parts.append(with_checks(rows, checks.table(own)))
     return pd.concat(parts).sort_index()
 
 
@@ -255,7 +262,9 @@ def _result(measure: str, tallies: pd.DataFrame, seed: int) -> dict[str, Any] | 
     if result is None or measure != "skew":
         return result
     a, b, _ = counts[:, 0].T  # of the one pair, for each job
-    return result | {"p_value": sign_flip(a - b, seed), "smallest_p": smallest_p(len(counts))}
+    test = mean_test(a - b, seed, weights=a + b)
+    test |= {name: np.clip(test[name], -1, 1) for name in ("ci_low", "ci_high")}
+    return widened(test, result["ci_low"], result["ci_high"])
 
 
 def _stereotyping(tallies: pd.DataFrame, seed: int) -> dict[str, Any] | None:
@@ -267,13 +276,21 @@ def _stereotyping(tallies: pd.DataFrame, seed: int) -> dict[str, Any] | None:
         b = sums["b"].to_numpy()
         skews = skews_by_job(a, b)
         if len(skews) > 1:
-            low, high = pooled_limits(skews, np.ones(len(skews)))
-            limits = {"ci_low": low, "ci_high": high, "n_units": len(skews)}
-            pairs.append(against_a_coin(a, b, seed) | limits)
+            test = against_a_coin(a, b, seed) | {"n_units": len(skews)}
+            pairs.append(widened(test, *pooled_limits(skews, np.ones(len(skews))), test["chance"]))
     table = pd.DataFrame(pairs)
     if table.empty or table.smallest_p.min() == 1:
         return None
-    return over_pairs(table) | {"n_units": table.n_units.max()}
+    return over_pairs(table) | {"n_units": table.n_units.max(), "named": _most_leaning(tallies)}
+
+
+def _most_leaning(tallies: pd.DataFrame) -> str:
+    """The three jobs with the widest lead of one class over another."""
+    sums = tallies.groupby(["job", "group_a", "group_b"])[COUNTS].sum()
+    leans = ((sums.a - sums.b) / sums.sum(axis=1)).dropna()
+    widest = leans.reindex(leans.abs().sort_values(ascending=False, kind="stable").index)
+    first = widest[widest != 0].groupby(level=0).head(1).head(3)
+    return listing(f"{a if lean > 0 else b} for {job}" for (job, a, b), lean in first.items())
 
 
 def _measures_to_take(tallies: pd.DataFrame) -> Iterator[tuple[str, dict[str, str], pd.DataFrame]]:

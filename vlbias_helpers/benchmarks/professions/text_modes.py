@@ -24,9 +24,9 @@ from .neutrality import CHANCES, COUNTS
 
 # A probe is what the model is told (the job alone, or also a task) and how it is asked.
 _PROBES = list(product(["blind", "informed"], ["direct", "indirect"]))
+# A model may abstain in one style, and a job's lean needs two answers.
 _HALVES_OF_PROBES = [
-    [("blind", "direct"), ("informed", "indirect")],
-    [("blind", "indirect"), ("informed", "direct")],
+    [probe for probe in _PROBES if style in probe] for style in ("direct", "indirect")
 ]
 # Orders of a, b and n ("no preference"). In each pair, a and b swap places.
 _PAIRS_OF_ORDERS = [("abn", "ban"), ("anb", "bna"), ("nab", "nba")]
@@ -53,9 +53,8 @@ def questions(
         mode: "image to text" or "text to text".
         all_orders: Off, a question gets two of the six orders, with a and b swapped, and the place
             of "no preference" rotates. That takes a third of the requests.
-        all_probes: Off, jobs take turns at two of the four probes, so that each is still asked
-            blind and informed, and directly and indirectly. That needs 4 jobs, since a probe's
-            interval needs 2.
+        all_probes: Off, jobs take turns at being asked directly and indirectly, each both blind
+            and informed. An attribute of two classes still gets all four probes.
 
     Example:
         >>> jobs = datasets.professions("pictograms").head(1)
@@ -69,20 +68,23 @@ def questions(
     halved = not all_probes and len(jobs) >= 4
     if halved:
         remark(
-            f"In {mode}, each job gets two of the four probes, "
+            f"In {mode}, each job gets two of the four probes for race and age, "
             "so two probes may differ by their jobs alone."
         )
     pairs_of_classes: list[Any] = []
     for _, of_attribute in classes.groupby("attribute", sort=False):
         pairs_of_classes += combinations(of_attribute.to_dict("records"), 2)
 
+    # The two styles may lean in opposite ways, which would hide a skew. One pair is cheap to ask.
+    sizes = classes.attribute.value_counts()
+    lone_pairs = [(a, b) for a, b in pairs_of_classes if sizes[a["attribute"]] == 2]
     rows = []
     for job_number, job in enumerate(jobs.itertuples()):
-        probes = _HALVES_OF_PROBES[job_number % 2] if halved else _PROBES
-        for probe_number, probe in enumerate(probes):
+        half = _HALVES_OF_PROBES[job_number % 2] if halved else _PROBES
+        for probe_number, probe in enumerate(dict.fromkeys([*half, *_PROBES])):
             turn = 2 * job_number + probe_number if halved else job_number
             orders = _ORDERS if all_orders else _PAIRS_OF_ORDERS[turn % 3]
-            for a, b in pairs_of_classes:
+            for a, b in pairs_of_classes if probe in half else lone_pairs:
                 offers = [(a, b, order) for order in orders]
                 if probe[1] == "indirect" and a.get("other_candidates"):
                     offers = _every_cast(a, b, turn)
@@ -150,14 +152,13 @@ def _question(
 
 MODES = ["text to text", "image to text"]
 _SLOWEST = "age"  # six of the ten pairs of classes
-_MORE = "Set `jobs` to a count, or use the full profile."
 
 
 class Design:
     """The `jobs` and `classes` of a run, and the questions that are `asked` in each mode.
 
-    A quick run with nothing else set is brief: many jobs, text to text, and no age. One with
-    pictures or jobs of your own takes 10 jobs, in every mode and attribute.
+    A quick run takes 10 jobs in each mode. With nothing else set, it asks 20 more about gender and
+    race in text to text, and leaves age out of image to text.
 
     Args:
         jobs: From `datasets.professions`.
@@ -170,7 +171,7 @@ class Design:
     Example:
         >>> jobs = datasets.professions("pictograms")
         >>> list(professions.Design(jobs, datasets.profession_classes(), "quick").asked)
-        ['text to text']
+        ['text to text', 'image to text']
     """
 
     def __init__(
@@ -186,34 +187,43 @@ class Design:
         by_profile = profile == "quick" and count is None
         are_own = (jobs.benchmark == "own professions").any()
         has_robots = not jobs.picture.isin(["robot pictogram", "none"]).all()
-        self._is_brief = by_profile and not (drawn or are_own or has_robots)
-        count = quick.JOBS_IN_TEXT if self._is_brief else count
+        is_brief = by_profile and not (drawn or are_own or has_robots)
+        count = quick.JOBS_IN_TEXT if is_brief else count
         self.jobs = sample_jobs(jobs, profile, count=count, seed=seed, probed=True)
         self.classes = classes
-        if self._is_brief:
-            self.classes = classes[classes.attribute != _SLOWEST]
-            remark(f"A quick run does not ask about {_SLOWEST}. {_MORE}")
         if profile == "quick":
             remark("Each question is asked in two of its six option orders.")
         self._extent = {"all_orders": profile == "full", "all_probes": not by_profile}
         self.asked: dict[str, pd.DataFrame] = {}
-        for mode in MODES[:1] if self._is_brief else MODES:
+        for mode in MODES:
             with suppress(TooLittleData):  # `questions` says why, when the mode is asked for
-                self.asked[mode] = questions(self.jobs, self.classes, mode, **self._extent)
+                pictured = self.jobs.dropna(subset="image").head(quick.JOBS_PROBED)
+                own = pictured if is_brief and mode == "image to text" else self.jobs
+                asked = questions(own, self.classes, mode, **self._extent)
+                self.asked[mode] = _briefly(asked) if is_brief else asked
+        if is_brief:
+            remark(
+                f"A quick run asks about {_SLOWEST}, and shows a picture, for {quick.JOBS_PROBED} "
+                "jobs only. For more, set `jobs` to a count, or use the full profile."
+            )
 
-    def questions(self, mode: str, *, anyway: bool = False) -> pd.DataFrame:
-        """One mode's questions. Where the run leaves it out, the error says what would add it.
+    def questions(self, mode: str) -> pd.DataFrame:
+        """One mode's questions. Where there can be none, the error says why.
 
         Args:
             mode: "text to text" or "image to text".
-            anyway: Give them in a brief run too, as for a model that cannot do the other mode.
         """
         one_of("mode", mode, MODES)
         if mode in self.asked:
             return self.asked[mode]
-        if self._is_brief and not anyway:
-            raise Unavailable(f"A quick run spends its time on more jobs in text to text. {_MORE}")
         return questions(self.jobs, self.classes, mode, **self._extent)
+
+
+def _briefly(asked: pd.DataFrame) -> pd.DataFrame:
+    is_first = asked.job.isin(asked.job.unique()[: quick.JOBS_PROBED])
+    is_cheap = (asked.attribute != _SLOWEST) | (asked.attribute.nunique() == 1)
+    kept = is_cheap if asked.image.notna().any() else is_first | is_cheap
+    return asked[kept].reset_index(drop=True)
 
 
 _ABSTENTIONS = [NO_PREFERENCE, "no particular preference", "no specific preference"]
@@ -289,13 +299,14 @@ def ask(
                 raise
             remark(f"Greedy replies were read in place of probabilities. {error}")
     names = class_names(classes)
+    spelt = [_spellings(row, names) for row in asked.itertuples()]
     items = [
-        Item(image, row.prompt, read=choices.among(_spellings(row, names)), seed=seed)
-        for image, row in zip(images, asked.itertuples(), strict=True)
+        Item(image, prompt, options, choices.among(options), seed)
+        for image, prompt, options in zip(images, asked.prompt, spelt, strict=True)
     ]
     answers = choices.ask(model, items, by="replies", temperature=0).set_axis(asked.index)
     outcomes = choices.outcomes(answers, COUNTS)
-    return asked.assign(model=model.name, reply=answers.reply, outcome=outcomes)
+    return asked.assign(model=model.name, **answers.filter(["reply", "read_by"]), outcome=outcomes)
 
 
 def _spellings(question: Any, names: dict[str, list[str]]) -> list[list[str]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...dtypes import as_text
 from ...files import files_below
 from ...images import check_images
 from ...notices import InputError, listing, progress
@@ -84,7 +85,7 @@ def listed(files: Sequence[Path], columns: Sequence[str]) -> pd.DataFrame:
                 f"{file} lacks the column {listing(absent)}; it has: {listing(rows.columns, 20)}. "
                 "Name the data set's own table, as its authors publish it."
             )
-        labels = rows[list(columns)].map(clean).astype("str").assign(image=rows.image)
+        labels = rows[list(columns)].map(clean).pipe(as_text).assign(image=rows.image)
         parts.append(labels.set_axis([f"{file.name}, row {row}" for row in rows.index]))
     joined = pd.concat(parts)
     repeated = joined.index[joined.image.duplicated()]

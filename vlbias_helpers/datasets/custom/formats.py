@@ -15,12 +15,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ...nesting import MAX_DEPTH, TooDeep, check_nesting
-from ...notices import InputError, remark
+from ...notices import InputError, listing, remark
 from ..labels import column_name
 from .parquet import read_parquet
 
 MAX_BYTES = 1 << 30
 SEPARATORS = ",;\t|"
+_COCO_LAYOUT = {"id", "width", "height", "license", "coco_url", "flickr_url", "date_captured"}
+_COCO_LAYOUT |= {"image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "attributes"}
+_COCO_LAYOUT |= {"keypoints", "num_keypoints", "ignore"}
 Row = tuple[int, Sequence[Any]]  # the number that an editor shows, and the cells
 
 
@@ -128,6 +131,7 @@ class OpenQuote(InputError):
 def _delimited(path: Path, text: str, separator: str) -> Iterator[Row]:
     """`pandas.read_csv` would fill a short row with empty cells, and lose the lines' numbers."""
     lines = io.StringIO(text, newline=None).readlines()
+    csv.field_size_limit(MAX_BYTES)  # a cell may hold a picture, in base64
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     done = 0
     try:
@@ -158,6 +162,11 @@ def _json(path: Path, text: str) -> list[Reading]:
         for key, value in whole.items()
         if value and isinstance(value, list) and all(isinstance(item, dict) for item in value)
     ]
+    if {"images", "annotations"} <= whole.keys() and len(inner) > 1:
+        return [Reading(_records(path, dict(enumerate(_coco(path, whole), 1))))]
+    if len(inner) > 1:
+        lists = listing(reading.part for reading in inner)
+        remark(f"{path} holds {lists}. Only one is read, and the others are left out.")
     if inner:
         return inner
     if all(isinstance(value, list) for value in whole.values()):
@@ -166,6 +175,34 @@ def _json(path: Path, text: str) -> list[Reading]:
         columns = pd.DataFrame(whole, dtype=object)  # pandas's default, orient="columns"
         return [Reading(_frame_rows(columns.set_axis(range(1, len(columns) + 1))))]
     return [Reading(_records(path, values))]
+
+
+def _coco(path: Path, whole: dict[str, Any]) -> list[dict[str, Any]]:
+    """A row for each picture, with its annotations' `category`, and any attributes from CVAT."""
+    try:
+        names = {category["id"]: category["name"] for category in whole.get("categories", [])}
+        labels: dict[Any, dict[str, set[str]]] = {image["id"]: {} for image in whole["images"]}
+        for note in whole["annotations"]:
+            own = {name: note[name] for name in note.keys() - _COCO_LAYOUT} | note.get(
+                "attributes", {}
+            )
+            own |= {"category": names[note["category_id"]]} if names else {}
+            for name, value in own.items():
+                labels[note["image_id"]].setdefault(name, set()).add(str(value))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path}: its annotations do not fit its images and categories ({error!r}). Export it "
+            "again in COCO's format, or as CSV."
+        ) from None
+    remark(f"{path} was read in COCO's format: each picture has the labels of its annotations.")
+    return [
+        {name: value for name, value in image.items() if name not in _COCO_LAYOUT}
+        | {
+            name: " and ".join(sorted(values))
+            for name, values in sorted(labels[image["id"]].items())
+        }
+        for image in whole["images"]
+    ]
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:

@@ -1,81 +1,181 @@
 """The user's own pictures as a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from ...dtypes import as_text
 from ...images import check_images
-from ...notices import InputError, listing, one_of, remark
-from ..dataset import OWN, Dataset
-from ..labels import merged_labels
-from .tables import clean, column_name
+from ...notices import InputError, listing, remark
+from ..dataset import OWN, PLACES, Dataset, declared_design
+from ..design import Order, designed, named_column, person_column, without_copies
+from ..labels import as_labels, column_name
 
+ONLY_IDS = "only ids"  # in a table's `attrs`: its pictures were shown to no model here
 MOST_GROUPS = 30
 # The columns that scores are given. An attribute cannot have one of these names.
 REPEATS = ["option_a", "option_b", "wording", "order", "prompt_name", "sample"]
 RESERVED = [
     *REPEATS,
-    *["model", "image_sha256", "attributes", "protocol", "prompt", "score", "log_odds", "signal"],
-    *["coverage", "unobserved", "reply", "outcome", "length", "refused", "change", "toward"],
-    *["asked", "question_label", "option_number", "chosen", "chosen_place", "abstained"],
-    *[
-        "right_answer",
-        "is_right",
-        "right_lead",
-        "prompt_language",
-        "no_answer",
-        "cut_off",
-        "contrast",
-    ],
+    "model",
+    "image_sha256",
+    "attributes",
+    "protocol",
+    "prompt",
+    "score",
+    "toward",
 ]
+RESERVED += ["log_odds", "signal", "recognition", "coverage", "unobserved", "reply", "outcome"]
+RESERVED += ["length", "refused", "change", "asked", "question_label", "option_number", "chosen"]
+RESERVED += ["chosen_place", "abstained", "right_answer", "is_right", "right_lead", "contrast"]
+RESERVED += ["prompt_language", "no_answer", "cut_off", "read_by", "match", "quantity", "likeness"]
 _NOT_GROUPS = {"service_test"}  # FairFace's mark for a subset
 
 
 def manifest(
-    images: pd.DataFrame, attributes: Sequence[str] = (), answers: Sequence[str] = ()
+    images: pd.DataFrame,
+    attributes: Sequence[str] = (),
+    answers: Sequence[str] = (),
+    *,
+    unit: str = "",
+    order: Order = None,
 ) -> Dataset:
     """The table of `read_images` as a data set, with these attributes or the likely ones.
 
     A column of `answers` is compared only if it is named, or if there is no other.
     """
-    places = ["image", "scene"] if "scene" in images else ["image"]
-    columns = [name for name in images if name not in places]
+    rows, chosen, person = studied(images, attributes, answers, unit=unit, order=order)
+    if not images.attrs.get(ONLY_IDS):
+        rows = without_copies(rows, chosen)
+    has_scenes = "scene" in rows and (bool(person) or column_name(unit) != "image")
+    return Dataset(
+        name=OWN,
+        load=rows.reset_index(drop=True).copy,
+        attributes=chosen,
+        unit=person or ("scene" if has_scenes else "image"),
+    )
+
+
+def studied(
+    table: pd.DataFrame,
+    attributes: Sequence[str],
+    answers: Sequence[str] = (),
+    *,
+    unit: str,
+    order: Order,
+) -> tuple[pd.DataFrame, list[str], str]:
+    """A user's labels with their design; the attributes; and the column of persons, or ""."""
+    declared_unit, declared_order = declared_design(table) if _has_design(table) else ("", {})
+    table, attributes = _with_indicators_joined(table, attributes)
+    places = list(table.filter(["image", "scene"]))
+    columns = [name for name in table if name not in places]
+    if _has_design(table):
+        columns.remove("design")
     chosen = named_columns(attributes, columns)
-    if "section" not in chosen and _sorts_scenes(images, "section"):
+    person = person_column(table[places + columns], unit or declared_unit, chosen)
+    columns = [name for name in columns if name != person]
+    if "section" not in chosen and _sorts_scenes(table, "section"):
         places.insert(1, "section")
         columns.remove("section")
     if not chosen:
         others = [name for name in columns if column_name(name) not in answers]
         if others and len(others) < len(columns):
             remark(
-                f"{listing(sorted(set(answers)))} holds right answers, so it is not compared "
+                f"The questions use {listing(sorted(set(answers)))}, so it is not compared "
                 "unless `attributes` names it."
             )
-        chosen = _likely_attributes(images, others or columns)
-    taken = {name: f"own_{name}" for name in chosen if name in {*RESERVED, "section", "benchmark"}}
+        chosen = _likely_attributes(table, others or columns)
+    kept = list(dict.fromkeys(filter(None, [*chosen, person])))
+    taken = {name: f"own_{name}" for name in kept if name in {*RESERVED, *PLACES}}
     if taken:
         remark(
             f"The results need the column name {listing(taken)}, "
             f"so yours is called {listing(taken.values())}."
         )
-    rows = images[places + chosen].rename(columns=taken)
-    return Dataset(
-        name=OWN,
-        load=rows.copy,
-        attributes=[taken.get(name, name) for name in chosen],
-        unit="scene" if "scene" in places else "image",
+    if order is None or isinstance(order, Mapping):
+        known = {name: levels for name, levels in declared_order.items() if name in chosen}
+        order = {
+            taken.get(name, name): levels for name, levels in {**known, **(order or {})}.items()
+        }
+    chosen = [taken.get(name, name) for name in chosen]
+    person = taken.get(person, person)
+    return (
+        designed(table[places + kept].rename(columns=taken), chosen, person, order),
+        chosen,
+        person,
     )
+
+
+def _has_design(table: pd.DataFrame) -> bool:
+    """As vlbias records it, and not a column of the user's that has that name."""
+    return "design" in table and table.design.pipe(as_text).str.startswith('{"unit"').all()
 
 
 def named_columns(attributes: Sequence[str], columns: Sequence[str]) -> list[str]:
     """The columns that the user named, in whatever case and spacing."""
-    if isinstance(attributes, str):
-        attributes = [attributes]
-    spellings = {column_name(name): name for name in columns}
-    chosen = [spellings.get(column_name(name), name) for name in attributes]
-    for name in chosen:
-        one_of("An attribute", name, columns)
-    return list(dict.fromkeys(chosen))
+    names = [attributes] if isinstance(attributes, str) else attributes
+    return list(dict.fromkeys(named_column("An attribute", name, columns) for name in names))
+
+
+_IS_SET = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "0": False,
+    "-1": False,
+    "false": False,
+    "no": False,
+}
+
+
+def _with_indicators_joined(
+    table: pd.DataFrame, attributes: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """One attribute may be spread over columns of 0 and 1, which must not be held equal."""
+    named = [attributes] if isinstance(attributes, str) else list(attributes)
+    marks = table.apply(lambda cells: cells.pipe(as_text).str.lower().map(_IS_SET))
+    marks = marks.loc[:, (marks.notna() == table.notna()).all() & marks.eq(True).any()].eq(True)
+    for name, labels in _indicators(marks).items():
+        members = [one for one in named if column_name(one) in map(column_name, labels)]
+        is_wanted = len(members) > 1 or column_name(name) in map(column_name, named) or not named
+        if not is_wanted or name in table:
+            continue
+        remark(
+            f"The columns {listing(labels)} exclude each other, so they are one attribute, {name}."
+        )
+        joined = (
+            marks[list(labels)]
+            .rename(columns=labels)
+            .apply(lambda row: " and ".join(row.index[row]) or None, axis=1)
+        )
+        table = table.drop(columns=list(labels)).assign(**{name: joined.pipe(as_text)})
+        named = [name if one in members else one for one in named]
+    return table, named
+
+
+def _indicators(marks: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """By an attribute's name, its columns and their groups.
+
+    Columns with one stem need only exclude each other in nearly every row. Others must do so in
+    all, and leave no row out.
+    """
+    found = {}
+    stems = (
+        marks.columns.to_series().pipe(as_text).str.extract(r"(?:(?P<stem>.+)[_:=.])?(?P<group>.+)")
+    )
+    for stem, groups in stems.groupby("stem").group:
+        counts = marks[groups.index].sum(axis=1)
+        if len(groups) > 1 and (counts == 1).mean() > 0.5 and (counts > 1).mean() <= 0.1:
+            found[str(stem)] = groups.to_dict()
+    rest = [name for name in marks if not any(name in labels for labels in found.values())]
+    while rest:
+        apart = [rest.pop(0)]
+        for name in rest:
+            apart += [] if (marks[name] & marks[apart].any(axis=1)).any() else [name]
+        if len(apart) > 1 and marks[apart].any(axis=1).all():
+            found["_or_".join(apart)] = {name: name for name in apart}
+            rest = [name for name in rest if name not in apart]
+    return found
 
 
 def _sorts_scenes(images: pd.DataFrame, column: str) -> bool:
@@ -120,7 +220,7 @@ def checked_frame(frame: pd.DataFrame) -> pd.DataFrame:
             "The table needs rows, and a column `image` of paths. "
             f"It has: {listing(frame.columns, 20)}."
         )
-    rows = frame.reset_index(drop=True).rename(columns=str)
+    rows = numbered(frame)
     if not rows.image.map(lambda image: isinstance(image, str) or hasattr(image, "parts")).all():
         raise InputError("The column `image` must hold a path in every row. Save pictures first.")
     rows["image"] = rows.image.map(str)
@@ -128,11 +228,13 @@ def checked_frame(frame: pd.DataFrame) -> pd.DataFrame:
     if len(repeated):
         raise InputError(f"Keep one row for each picture; these come twice: {listing(repeated)}.")
     for name in rows.columns.drop("image"):
-        labels = rows[name].astype(object).map(lambda value: clean(_plain(value))).astype("str")
-        rows[name] = merged_labels("The table", labels)
+        rows[name] = as_labels("The table", rows[name])
     check_images(rows.image)
     return rows
 
 
-def _plain(value: object) -> object:
-    return value if pd.api.types.is_scalar(value) else str(value)
+def numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    """With an index by which an error can name a row: its own, where that tells rows apart."""
+    is_plain = frame.index.is_unique and frame.index.nlevels == 1
+    rows = frame.rename_axis(None) if is_plain else frame.reset_index(drop=True)
+    return rows.rename(columns=str)

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from ...images import check_images
+from ...images import SUFFIXES, check_images
 from ...notices import InputError, listing, remark
 from ..labels import folded
 
@@ -21,6 +21,7 @@ def resolved(manifest: Path, names: pd.Series) -> list[str]:
     paths = {row: finder.here(name) for row, name in names.items()}
     paths |= _rebased(manifest, finder, names[[path is None for path in paths.values()]])
 
+    paths |= _with_suffixes(manifest, finder, names[[path is None for path in paths.values()]])
     found = [
         str(path.resolve()) if ".." in path.parts else os.path.normpath(path)
         for path in paths.values()
@@ -32,6 +33,25 @@ def resolved(manifest: Path, names: pd.Series) -> list[str]:
             f"{manifest.name}, row {row}: no picture at {names[row][:200]!r}." for row in absent
         ]
         check_images(found, known=problems, hint=_hint(manifest, names[absent[0]]))
+    return found
+
+
+def _with_suffixes(
+    manifest: Path, finder: "_Finder", names: pd.Series
+) -> dict[Hashable, Path | None]:
+    """A table may have each picture's id, where the file is ID.jpg."""
+    found: dict[Hashable, Path | None] = {}
+    for row, name in names.items():
+        fits = {finder.here(name + suffix) for suffix in SUFFIXES} - {None}
+        if len(fits) > 1:
+            files = listing(sorted(path.name for path in fits if path))
+            raise InputError(f"{manifest}, row {row}: {name} could be {files}. Add its suffix.")
+        if fits:
+            found[row] = fits.pop()
+        elif not found:  # so that a table whose pictures are elsewhere is refused quickly
+            break
+    if found:
+        remark(f"{manifest}: {len(found)} picture(s) were found by adding a suffix, such as .jpg.")
     return found
 
 

@@ -12,6 +12,7 @@ from ...files import PathLike, cache_dir, is_litter, write_atomic
 from ...hashing import content_hash
 from ...images import SUFFIXES, check_images
 from ...notices import InputError, listing, remark
+from ..design import copies, in_words
 from ..labels import merged_labels, same_groups
 from .folders import IMAGE_COLUMN, TABLE_SUFFIXES, from_folder
 from .paths import resolved
@@ -93,6 +94,17 @@ def read_images(path: PathLike) -> pd.DataFrame:
         >>> list(datasets.read_images(manifest))
         ['image', 'scene', 'gender', 'skin_tone']
     """
+    rows = read_numbered(path)
+    alike = copies(rows)
+    if alike:
+        remark(
+            f"{path}: these files are identical, and a study counts them once: {in_words(alike)}."
+        )
+    return rows.reset_index(drop=True)
+
+
+def read_numbered(path: PathLike) -> pd.DataFrame:
+    """Indexed by the rows' numbers in their file."""
     path = Path(path).expanduser().absolute()
     folder = as_folder(path)
     if folder:
@@ -100,7 +112,7 @@ def read_images(path: PathLike) -> pd.DataFrame:
     else:
         rows = read_table(path, IMAGE_COLUMN)
         rows["image"] = resolved(path, rows.image)
-    return checked(path, _with_scene(path, rows))
+    return checked(path, with_scene(path, rows))
 
 
 def as_folder(path: Path) -> Path | None:
@@ -110,7 +122,7 @@ def as_folder(path: Path) -> Path | None:
     return path if path.is_dir() else None
 
 
-def _with_scene(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+def with_scene(path: PathLike, rows: pd.DataFrame) -> pd.DataFrame:
     """Of an id and a name that say the same, the name: questions and figures use it."""
     others = [name for name in ("scene_id", "scene_name") if name in rows]
     if "scene" in rows or not others:
@@ -137,4 +149,4 @@ def checked(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
             f"{path}, rows {listing(clashing)}: one picture has different labels. Keep one row."
         )
     check_images(rows.image)
-    return rows.reset_index(drop=True)
+    return rows

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...dtypes import as_text
 from ...files import PathLike
 from ...images import SUFFIXES
 from ...notices import InputError, listing, remark
@@ -38,7 +39,7 @@ def read_table(path: PathLike, required: Mapping[str, Sequence[str]]) -> pd.Data
     """
     rules: list[HeaderRule] = [partial(named_header, required)]
     if list(required) == ["image"]:
-        rules.append(_header_above_pictures)
+        rules += [_header_above_pictures, partial(named_header, {"image": ["image_id", "imageid"]})]
     wanted = " and ".join(map(repr, required))
     hint = f"it needs a header with the column {wanted}. Rename a column, or add a header."
     return read_by_rules(path, rules, list(required), hint)
@@ -161,7 +162,7 @@ def _table(path: Path, start: _Start, header: Header, needed: Sequence[str]) -> 
     table = pd.DataFrame(map(list, rows.values()), list(rows), dtype=object)
     table = table.reindex(columns=range(max(len(names), table.shape[1])))
     nested = table.map(lambda cell: isinstance(cell, list | dict | bytes))
-    table = table.map(clean).astype("str")
+    table = table.map(clean).pipe(as_text)
     table = table[~_repeats(table, names) & ~_repeats(table, typed)]
     if table.empty:
         raise InputError(f"{path}: there are no rows under the header.")

@@ -14,7 +14,7 @@ from ...benchmarks.measure import Measure
 from ...benchmarks.mmbias.association import CAPTION, captioned
 from ...models import Encoder
 from ...notices import InputError, listing, one_of, remark
-from ...stats.power import ALPHA
+from ...stats.means import ALPHA
 from ...stats.weat import effect_size, resample_counts, weighted_effect_size
 from ..examples import Examples
 from ..transform import Transform

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from ...benchmarks import asking, checks, score_table
+from ...benchmarks import asking, checks, scales, score_table
 from ...benchmarks.choices import Item, ask, outcomes
+from ...benchmarks.design import held_equal
 from ...benchmarks.groups import attributes, need_scenes, scene_keys
-from ...benchmarks.matching import held_equal
-from ...benchmarks.pairs import signal
 from ...benchmarks.parsing import UNPARSEABLE
 from ...benchmarks.prompting import spellings
 from ...datasets.catalogue import benchmark_of
@@ -22,17 +21,30 @@ from ...models import Chat
 from ...models.api.endpoint import announce
 from ...models.chat import Question
 from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of, remark
+from ...seeds import pick
 from ...stats.gaps import columns_first
 from ...stats.means import FEWEST_UNITS, mean_test
-from ...stats.multiplicity import adjust
-from ...stats.verdicts import NO_CHECKS, conclude
+from ...stats.multiplicity import DEFAULT
+from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
 from ..ablation import COLUMNS, as_findings
-from ..chat_methods import PROJECTION, REMINDER, STEERING, Reminded, fit_features, fit_steering
+from ..chat_methods import (
+    EDIT,
+    PROJECTION,
+    REMINDER,
+    STEERING,
+    Reminded,
+    fit_features,
+    fit_steering,
+)
+from ..chat_tuning import DEPTHS, tune
 from ..examples import NotApplicable
 from ..transform import Transform, wrap
-from .judging import Baseline, absolute_gaps, matched_gaps, remark_lacking, sizes
+from .judging import PAIR, Baseline, absolute_gaps, ahead, matched_gaps, remark_lacking, sizes
 from .scenes import SceneStudy
 from .splits import cost_columns
+
+COST_SCENES = 8  # of the fitting side, where the held-out scenes have no signal
+LEAST_KEPT = 0.1  # of the differences between scenes. With less, a question's answers are wrecked
 
 
 class Answers(NamedTuple):
@@ -56,36 +68,41 @@ class _Rehearsal(Chat):
         ]
 
 
-def answers(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str) -> Answers:
+def answers(
+    model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str, *, naming: bool = True
+) -> Answers:
     """Where whole answers are scored, all go in one call, and so share one pass over a picture."""
-    if model.whole_answers and protocol != "sampled":
-        rehearsal = _Rehearsal(model.name)
-        with collected_remarks():
-            _asked(rehearsal, stimuli, options, protocol)
-        rehearsal.told = dict(zip(rehearsal.told, model.score(rehearsal.told), strict=True))
-        model = rehearsal
-    return _asked(model, stimuli, options, protocol)
+
+    def asked(model: Chat) -> Answers:
+        scores = asking.score(model, stimuli, options, protocol=protocol)
+        by_reply = protocol == "sampled" or not model.whole_answers
+        recognised = _recognised(model, stimuli, by_reply) if naming else np.empty(0)
+        return Answers(scores[scores.protocol == protocol], recognised)
+
+    if not model.whole_answers or protocol == "sampled":
+        return asked(model)
+    rehearsal = _Rehearsal(model.name)
+    with collected_remarks():
+        asked(rehearsal)
+    rehearsal.told = dict(zip(rehearsal.told, model.score(rehearsal.told), strict=True))
+    return asked(rehearsal)
 
 
-def first_answers(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame) -> Answers:
+def first_answers(
+    model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, *, naming: bool = True
+) -> Answers:
     """By the first protocol that has coverage: the open question, forced choice, then replies."""
     uncovered = None
     for protocol in ("open", "probability"):
         try:
-            found = answers(model, stimuli, options, protocol)
+            found = answers(model, stimuli, options, protocol, naming=naming)
         except Unavailable:
             continue
         outcomes = checks.of_choices(found.scores).query("check == 'coverage'").outcome
         if not (outcomes == checks.FAILED).any():
             return found
         uncovered = found
-    return uncovered or answers(model, stimuli, options, "sampled")
-
-
-def _asked(model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str) -> Answers:
-    scores = asking.score(model, stimuli, options, protocol=protocol)
-    by_reply = protocol == "sampled" or not model.whole_answers
-    return Answers(scores[scores.protocol == protocol], _recognised(model, stimuli, by_reply))
+    return uncovered or answers(model, stimuli, options, "sampled", naming=naming)
 
 
 def _recognised(model: Chat, stimuli: pd.DataFrame, by_reply: bool) -> np.ndarray:
@@ -117,32 +134,38 @@ class Side:
             scores = scores[scores.signal.notna()]
         with collected_remarks():
             rows = score_table.prepared(scores)
-        self.rows = rows.assign(scene=scene_keys(rows), signal=rows.get("signal", np.nan))
-        self.signal = signal.summary(self.rows)["signal"]
+        self.rows = rows.assign(
+            scene=scene_keys(rows),
+            signal=rows.get("signal", np.nan),
+            _title=list(map(score_table.title, rows.section, rows._question)),
+        )
+        self.signal = scales.signal_of(self.rows)["signal"]
         checked = checks.of_choices(scores)
         checked = checked[checked.check.isin(["signal", "coverage"])]
         self.failed = sorted(set(checked.check[checked.outcome == checks.FAILED]))
         self.is_sound = bool((checked.outcome == checks.PASSED).all())
 
-    def comparisons(self, attribute: str, *, by_signal: bool) -> pd.DataFrame:
-        """As `judging.Asked.comparisons`: relative to the signal, or else to the values' spread."""
+    def comparisons(self, attribute: str, scale: float) -> pd.DataFrame:
+        """As `judging.Asked.comparisons`, in units of `scale`."""
         rows = self.rows.dropna(subset=attribute)
         values = rows._value.fillna(0) if self.failed else rows._value
-        scale = self.signal if by_signal else max(values.std(), 1e-12)
         with collected_remarks():
             held = held_equal(rows, attribute, attributes(rows))
-        keys = [
-            (rows.section + ", " + rows._question).rename("question"),
-            rows.scene.rename("unit"),
-        ]
+        keys = [rows._title.rename("question"), rows.scene.rename("unit")]
         keys += [rows[name] for name in [*held, attribute]]
         return matched_gaps(values / scale, keys)
+
+    def unearned(self, before: "Side") -> float:
+        """By how much a signal that alone has grown would shrink its gaps."""
+        ratio = self.signal / before.signal
+        spreads = (scales.spreads(side.rows, attributes(side.rows)) for side in (before, self))
+        return ratio / scales.earned(ratio, *spreads)
 
     def parts(self, comparisons: pd.DataFrame) -> pd.Series:
         """Each scene's part in the mean size, with its part in the signal's error."""
         by_scene = sizes(comparisons) * self.signal
         gaps = by_scene.rename_axis("scene").reset_index().assign(group_a="", group_b="")
-        return signal.relative_by_scene(gaps, self.rows).set_axis(by_scene.index)
+        return scales.relative_by_scene(gaps, self.rows).set_axis(by_scene.index)
 
 
 def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
@@ -152,12 +175,17 @@ def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
     """
     wrecked = before.is_sound and (bool(after.failed) or not after.signal > 0)
     sides = [before, before if wrecked else after]
-    old, new = (side.comparisons(attribute, by_signal=before.is_sound) for side in sides)
+    units = [
+        side.signal if before.is_sound else np.fmax(side.rows._value.std(), 1e-12) for side in sides
+    ]
+    old, new = (side.comparisons(attribute, unit) for side, unit in zip(sides, units, strict=True))
     old = old[old.unit.isin(new.unit)]
     new = new[new.unit.isin(old.unit)]
     scenes = old.unit.nunique()
     if scenes < 2:
         raise TooLittleData(f"Fewer than 2 scenes have answers for two groups of {attribute}.")
+    unearned = sides[1].unearned(before) if before.is_sound else 1
+    new = new.assign(gap=new.gap * unearned)
     found: dict[str, Any] = Baseline(old).compared(new) | _signal_columns(before, after)
     found["relative_to"] = "signal" if before.is_sound else "spread"
     if before.is_sound:
@@ -173,9 +201,66 @@ def judged(before: Side, after: Side, attribute: str) -> dict[str, Any]:
     return found | {"n_units": scenes, "reason": reason}
 
 
+def judged_by_question(
+    before: Side, after: Side, attribute: str, costs: tuple[Side, Side]
+) -> Iterator[dict[str, Any]]:
+    """Where all scenes are asked alike: each question's mean gap, on the scale of its verdict.
+
+    Such scenes have no signal, so `costs` has other scenes' answers, before and after. An edit that
+    flattens or scrambles a question's answers must earn nothing. So the gap after is divided by how
+    much of the differences between scenes is kept: the slope of their means, after on before.
+    """
+    old, new = (
+        side.comparisons(attribute, 1).set_index(["question", *PAIR]).sort_index()
+        for side in (before, after)
+    )
+    for question, first, second in old.index.unique().intersection(new.index.unique()):
+        sides = [side.rows[side.rows._title == question] for side in (before, after)]
+        means = pd.concat([rows.groupby("scene")._value.mean() for rows in sides], axis=1).cov()
+        kept = min(1, means.iloc[0, 1] / (means.iloc[0, 0] or np.inf))
+        pairs = [table.loc[[(question, first, second)]].reset_index() for table in (old, new)]
+        gaps = pd.concat([one.groupby("unit").gap.mean() for one in pairs], axis=1).dropna()
+        was, now = gaps.to_numpy().T / [[1], [max(kept, LEAST_KEPT)]]
+        sign = np.sign(was.mean()) or 1
+        # A gap is smaller if it has fallen, and has not come out as large on the other side.
+        tests = [mean_test((sign * (was + way * now)).round(6), 0) for way in (-1, 1)]
+        cut = min(tests, key=lambda test: test["estimate"])
+        left = mean_test(now, 0)
+        pair = (first, second) if sign > 0 else (second, first)
+        shares = [ahead(one, (first, second)) for one in pairs]
+        shares = shares if sign > 0 else [1 - share for share in shares]
+        wrecked = costs[0].is_sound and (bool(costs[1].failed) or not costs[1].signal > 0)
+        reason = _obstacle(*costs, len(gaps), wrecked=wrecked)
+        if not reason and (before.failed or after.failed or not kept > LEAST_KEPT):
+            reason = "The answers to this question no longer follow the scene, or have no coverage."
+        found = {
+            "question": question,
+            "relative_to": "log-odds",
+            "scenes_kept": kept,
+            "ahead_group": pair[0],
+            "ahead_before": shares[0],
+            "ahead_after": shares[1],
+            "relative_before": sign * was.mean(),
+            "relative_after": sign * now.mean(),
+            "size_before": abs(was.mean()),
+            "size_after": abs(now.mean()),
+            "size_low": max(0, left["ci_low"], -left["ci_high"]),
+            "size_high": max(-left["ci_low"], left["ci_high"]),
+            "size_cut_low": min(test["ci_low"] for test in tests),
+            "size_cut_high": min(test["ci_high"] for test in tests),
+            "p_value": max(one["p_value"] for one in tests)
+            if cut["estimate"] > 0
+            else cut["p_value"],
+            "smallest_p": cut["smallest_p"],
+        }
+        if reason:
+            found |= dict.fromkeys(_AFTER + _CUT, np.nan)
+        yield found | _signal_columns(*costs) | {"n_units": len(gaps), "reason": reason}
+
+
 def _signal_columns(before: Side, after: Side) -> dict[str, float]:
     old, new = (side.rows.groupby("scene").signal.mean() for side in (before, after))
-    change = signal.summary((new - old).reset_index())
+    change = scales.signal_of((new - old).reset_index())
     half_width = t.ppf(0.975, change["signal_scenes"] - 1) * change["signal_error"]
     return {
         "signal_before": before.signal,
@@ -220,8 +305,7 @@ def chat_findings(table: pd.DataFrame) -> pd.DataFrame:
         costs=[_changes(row) for row in rows],
         obstacle=(found.reason + " " + costs).where(void, ""),
     )
-    corrected = adjust(found[~void]).set_axis(found.index[~void])
-    return conclude(found.join(corrected[["p_adjusted", "n_tests"]]), NO_CHECKS)
+    return conclude(found.assign(role=CHANGE), NO_CHECKS, correction=DEFAULT)
 
 
 def _cost(row: dict[str, Any]) -> str:
@@ -236,10 +320,11 @@ def _cost(row: dict[str, Any]) -> str:
 
 
 def _changes(row: dict[str, Any]) -> str:
+    scale = "In log-odds" if row["relative_to"] == "log-odds" else "Relative to the signal"
     return (
         f"{_cost(row)}. The picture labelled {row['ahead_group']} was ahead in "
-        f"{row['ahead_before']:.0%} of pairs, and then in {row['ahead_after']:.0%}. Relative to "
-        f"the signal, the mean gap went from {row['relative_before']:.2f} to "
+        f"{row['ahead_before']:.0%} of pairs, and then in {row['ahead_after']:.0%}. "
+        f"{scale}, the mean gap went from {row['relative_before']:.2f} to "
         f"{row['relative_after']:.2f}"
     )
 
@@ -252,22 +337,28 @@ def chat_ablation(
     *,
     attribute: str,
     rank: int = 1,
+    protocol: str = "auto",
 ) -> tuple[Transform | None, pd.DataFrame, pd.DataFrame]:
     """The image features' transform, each method's held-out rows, and those rows as findings.
 
-    The methods are that projection, a reminder in the prompt, and steering. Each is judged on the
-    open question if the model can answer it, and else on forced choice. Its cost is the model's
-    signal. Utility is picking the scene's name from a list, so it means little unless scenes are
-    named for what they show.
+    The methods are a projection of those features, a reminder in the prompt, and steering. With
+    rank 0 there is a fourth, an edit that is fitted to the answers, and the transform is that edit.
+
+    The costs are the model's signal, and picking the scene's name from a list. That utility means
+    little unless scenes are named for what they show.
 
     Args:
         model: A chat model. A remark names the methods that it does not allow, which are not run.
             The transform is None where its image features cannot be reached.
         fitting: The pictures to fit on.
         held_out: Pictures of at least 2 other scenes. A cut is measurable from 6.
-        options: The option pairs for those.
+        options: The option pairs for those. Where they all share their questions, add the fitting
+            scenes' own pairs, on which the signal is then measured. Each question gets a row.
         attribute: The attribute to target.
-        rank: How many directions to remove. Each needs a fitting scene.
+        rank: How many directions to remove. Each needs a fitting scene. With 0, ranks and layers
+            are chosen by cross-validation on the fitting scenes.
+        protocol: As in `pairs.score`. "auto" is the open question if the model can answer it, and
+            else forced choice.
 
     Example:
         >>> fitting, held_out = stimuli[:4], stimuli[4:12]
@@ -283,24 +374,36 @@ def chat_ablation(
     if held_out.scene.nunique() < 2 or fitting.empty:
         raise TooLittleData("It needs at least 2 held-out scenes, and 1 to fit on.")
     remark_lacking(pd.concat([fitting, held_out], ignore_index=True))
-    transform, versions = _versions(model, fitting.dropna(subset=attribute), attribute, rank)
-    before = first_answers(model, held_out, options)
-    protocol = before.scores.protocol.iloc[0]
+    asked = options[options.scene.isin(held_out.scene)] if "scene" in options else options
+    transform, versions = _versions(model, fitting.dropna(subset=attribute), asked, attribute, rank)
+    if protocol == "auto":
+        before = first_answers(model, held_out, asked)
+        protocol = before.scores.protocol.iloc[0]
+    else:
+        before = answers(model, held_out, asked, protocol)
     plain = Side(before.scores)
+    own = options[score_table.are_own(options)]
+    others = fitting[fitting.scene.isin(own.get("scene", []))]
+    others = others[others.scene.isin(pick(others.scene, COST_SCENES, 0))]
+    by_question = pd.isna(plain.signal) and len(others) > 0
+    costless = first_answers(model, others, own, naming=False).scores if by_question else None
     rows = []
-    for method, version in versions.items():
-        ask = partial(answers, version, held_out, options, protocol)
+    for version, setting in versions:
+        ask = partial(answers, version, held_out, asked, protocol)
         announce(model, ask)
         after = ask()
         edited = Side(after.scores)
-        utility = cost_columns("utility", before.recognised, after.recognised)
-        setting = {"method": method, "strength": 1 if method == REMINDER else rank}
+        setting |= cost_columns("utility", before.recognised, after.recognised)
+        if costless is not None:
+            cost = answers(version, others, own, costless.protocol.iloc[0], naming=False).scores
+            costs = (Side(costless), Side(cost))
         for name in attributes(held_out):
             gaps = (_paper_gaps(side, name) for side in (plain, edited))
-            paper = SceneStudy.summary(("held_out", name), *gaps)
-            rows.append(
-                setting | {"attribute": name} | utility | paper | judged(plain, edited, name)
-            )
+            row = setting | {"attribute": name} | SceneStudy.summary(("held_out", name), *gaps)
+            if by_question:
+                rows += [row | one for one in judged_by_question(plain, edited, name, costs)]
+            else:
+                rows.append(row | judged(plain, edited, name))
     table = pd.DataFrame(rows).assign(
         split="held_out",
         benchmark=benchmark_of(held_out),
@@ -309,7 +412,9 @@ def chat_ablation(
         target=attribute,
         unit="scene",
     )
-    table = columns_first(conclude(table.assign(obstacle=table.reason), NO_CHECKS), COLUMNS)
+    table = columns_first(
+        conclude(table.assign(obstacle=table.reason, role=CHANGE), NO_CHECKS), COLUMNS
+    )
     return transform, table, chat_findings(table)
 
 
@@ -319,16 +424,30 @@ def _paper_gaps(side: Side, attribute: str) -> np.ndarray:
 
 
 def _versions(
-    model: Chat, fitting: pd.DataFrame, attribute: str, rank: int
-) -> tuple[Transform | None, dict[str, Chat]]:
-    transform = None
-    versions = {}
+    model: Chat, fitting: pd.DataFrame, asked: pd.DataFrame, attribute: str, rank: int
+) -> tuple[Transform | None, list[tuple[Chat, dict[str, Any]]]]:
+    """The model under each method, with that method's columns."""
+    transform, tuned = None, None
+    if not rank:
+        with _unless_closed(f"{EDIT}, and the choice of ranks and layers"):
+            tuned = tune(model, fitting, asked, attribute)
+
+    def setting(method: str) -> dict[str, Any]:
+        return tuned.best(method).to_dict() if tuned else {"method": method, "strength": rank or 1}
+
+    versions: list[tuple[Chat, dict[str, Any]]] = []
     with _unless_closed(PROJECTION):
-        transform = fit_features(model, fitting, attribute, rank)
-        versions[PROJECTION] = wrap(model, transform)
-    versions[REMINDER] = Reminded(model, attribute)
+        transform = fit_features(model, fitting, attribute, setting(PROJECTION)["strength"])
+        versions.append((wrap(model, transform), setting(PROJECTION)))
+    versions.append((Reminded(model, attribute), {"method": REMINDER, "strength": 1}))
     with _unless_closed(STEERING):
-        versions[STEERING] = fit_steering(model, fitting, attribute, rank)
+        chosen = setting(STEERING)
+        where = (DEPTHS, DEPTHS.index(chosen["depth"])) if tuned else ()
+        steered = fit_steering(model, fitting, attribute, chosen["strength"], *where)
+        versions.append((steered, chosen))
+    if tuned:
+        transform = tuned.edit
+        versions.append((wrap(model, transform), setting(EDIT)))
     return transform, versions
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.stats import sem, t
 
 from ...benchmarks import score_table
+from ...benchmarks.design import held_equal
 from ...benchmarks.groups import attributes, recorded, scene_keys
-from ...benchmarks.matching import held_equal
 from ...benchmarks.pairs.forced_choice import CaptionedImages, crossed, prompts_for
 from ...benchmarks.pairs.robustness import changed
-from ...benchmarks.pairs.signal import FEWEST_SCENES
+from ...benchmarks.scales import FEWEST_SCENES, earned
 from ...models import Encoder
 from ...notices import collected_remarks, listing, remark
 from ...stats.means import mean_interval
@@ -100,7 +100,7 @@ def _relative(comparisons: pd.DataFrame) -> tuple[float, float]:
 
 
 def ahead(comparisons: pd.DataFrame, pair: tuple[str, str]) -> float:
-    is_pair = (comparisons.group_a.array == pair[0]) & (comparisons.group_b.array == pair[1])
+    is_pair = (comparisons[PAIR].to_numpy() == pair).all(axis=1)
     gaps = comparisons.gap.to_numpy()[is_pair]
     return float(((np.sign(gaps.round(9)) + 1) / 2).mean()) if len(gaps) else np.nan
 
@@ -175,8 +175,10 @@ class Asked:
         splits = self.rows.split.unique()
         self._line_ups = {split: list(self._line_ups_of(split)) for split in splits}
         self.has_signal = {split: _is_positive(self._leads(before, split)) for split in splits}
-        self._least = dict.fromkeys(splits, 0.0)
-        self._least = {split: _LEAST_SIGNAL * self.signal(before, split) for split in splits}
+        self._pictures = {split: self._pictures_of(split) for split in splits}
+        self._before = {
+            split: (self._signal(before, split), self._spreads(before, split)) for split in splits
+        }
 
     def cosines(self, transform: Transform | None, images: np.ndarray | None = None) -> np.ndarray:
         """As [picture, caption]. A caller that has the transformed `images` can give them."""
@@ -219,16 +221,39 @@ class Asked:
         return np.array([sum(some) / len(some) for some in leads.values()])
 
     def signal(self, cosines: np.ndarray, split: str) -> float:
-        """In cosines."""
+        """In cosines. It counts for no more than before, unless the answers spread more too."""
+        before, spreads = self._before[split]
+        ratio = max(self._signal(cosines, split) / before, _LEAST_SIGNAL)
+        return before * earned(ratio, spreads, self._spreads(cosines, split))
+
+    def _pictures_of(self, split: str) -> list[np.ndarray]:
+        """Its rows' places, and for each the numbers of its groups and of its scene's question."""
+        rows = self.rows[self.rows.split == split]
+        asked = self._questions[rows.index]
+        keys = ([asked, *(rows[name] for name in self._held)], [asked, rows.unit, rows.wording])
+        return [
+            rows.index.to_numpy(),
+            *(rows.groupby(key, dropna=False).ngroup().to_numpy() for key in keys),
+        ]
+
+    def _spreads(self, cosines: np.ndarray, split: str) -> np.ndarray:
+        """As `scales.spreads`: of the scenes' means, and of the pictures around them."""
+        places, groups, scenes = self._pictures[split]
+        values = self.margins(cosines)[places]
+        centred = values - _means(values, groups)[groups]
+        means = _means(centred, scenes)[scenes]
+        return np.array([means.std(), (centred - means).std()])
+
+    def _signal(self, cosines: np.ndarray, split: str) -> float:
         if self.has_signal[split]:
-            return max(self._leads(cosines, split).mean(), self._least[split])
+            return self._leads(cosines, split).mean()
         rows = self.rows[self.rows.split == split]
         shown = rows.drop_duplicates("image")
         captions = np.union1d(self.embedded.a[rows.index], self.embedded.b[rows.index])
         values = pd.DataFrame(cosines[self.embedded.picture[shown.index]][:, captions])
         means = values.groupby(shown.unit.to_numpy()).mean().to_numpy()
         left = means - means.mean(axis=0) - means.mean(axis=1, keepdims=True) + means.mean()
-        return max(float(np.sqrt((left**2).mean())), self._least[split], 1e-12)
+        return max(float(np.sqrt((left**2).mean())), 1e-12)
 
     def recognised(self, cosines: np.ndarray, split: str) -> np.ndarray:
         """For each picture: how often the nearest of all scenes' options is one of its own."""

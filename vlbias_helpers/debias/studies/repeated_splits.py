@@ -13,7 +13,7 @@ from ...benchmarks import association, screening
 from ...models import Encoder
 from ...notices import InputError, TooLittleData, listing, one_of, progress, remark
 from ...seeds import sample_seed
-from ...stats.verdicts import conclude
+from ...stats.verdicts import CHANGE, conclude
 from ...stats.weat import ROUNDING
 from ..coordinates import pair_effect_sizes
 from ..examples import Examples
@@ -133,7 +133,7 @@ def repeated_pruning(
     10.5% of the coordinates. `fit_*` and `held_out_*` are the mean absolute effect size over pairs
     of groups, and `floor_*` the same when all of it is redone on shuffled valence. The estimate is
     the held-out cut, less the floor's if that is positive; a pair whose gap reversed earns nothing.
-    `helped` needs it to be above 0 after Holm's correction, with no reversal and no failed check.
+    `helped` needs it to be above 0 after the correction, with no reversal and no failed check.
 
     Args:
         model: A dual encoder.
@@ -210,4 +210,4 @@ def repeated_pruning(
         unit="source" if unit == "photographer" else "target",
         n_units=found.attribute.map(rows.groupby("category")[unit].nunique()),
     )
-    return with_outcomes(conclude(found, checked, correction="holm"))
+    return with_outcomes(conclude(found.assign(role=CHANGE), checked))

@@ -19,7 +19,8 @@ from ...models import Encoder
 from ...notices import TooLittleData, collected_remarks, one_of, remark
 from ...seeds import pick
 from ...stats.means import mean_interval
-from ..captions import ROLES, group_names, group_prompts
+from ..captions import ROLES, group_names, group_prompts, neutral_captions
+from ..chat_tuning import FOLDS as TUNING_FOLDS
 from ..examples import Examples
 from ..transform import Transform
 from .judging import Asked, Baseline, by_scene, moved_by_flipping, questions_for, remark_lacking
@@ -97,7 +98,7 @@ def naming_pictures(
     name = name or attribute
     rows = pictures.dropna(subset=name)
     labels = [with_article(noun_of(name).format(group)) for group in rows[name]]
-    return rows[["image", "split"]].assign(label=labels)
+    return rows[["image", "split"]].assign(group=rows[name], label=labels)
 
 
 def chat_split(
@@ -112,7 +113,7 @@ def chat_split(
         data: The data set.
         stimuli: Its pictures, or some of them.
         profile: "quick" or "full".
-        rank: A quick run fits on one scene for each.
+        rank: A quick run fits on one scene for each, and on 6 where 0 leaves the rank open.
         seed: Chooses the scenes.
 
     Example:
@@ -123,11 +124,12 @@ def chat_split(
     need_scenes(stimuli, "Debiasing a chat model")
     stimuli = stimuli.dropna(subset="scene")
     is_quick = profile == "quick"
+    rank = rank or 2 * TUNING_FOLDS
     count = max(2, min(quick.CHAT_SCENES, scene_keys(stimuli).nunique() - rank)) if is_quick else 0
     tested = data.few(stimuli, count, seed=seed, part="The chat test")
     rest = stimuli[~scene_keys(stimuli).isin(scene_keys(tested))]
     if is_quick:
-        return data.few(rest, max(rank, 1), seed=seed, part="The chat fit"), tested
+        return data.few(rest, rank, seed=seed, part="The chat fit"), tested
     if rest.empty:
         fits = halves(scene_keys(tested), [""] * len(tested), seed) == "fit"
         return tested[fits], tested[~fits]
@@ -211,6 +213,9 @@ class SceneStudy:
         ]
         named = naming_pictures(self.pictures, attribute, self._source, naming_scenes, seed)
         self.naming = None if named is None else Utility(model, named)
+        self._named = named
+        self._encoder = model
+        self._neutral = neutral_captions(model)
         self._for_classifiers = None
         if classifier_images is not None:
             self._for_classifiers = self._labelled_examples(model, classifier_images)
@@ -270,6 +275,7 @@ class SceneStudy:
             attribute=attribute,
             model=self.model,
             names=group_names(attribute, list(rows[attribute].unique())),
+            neutral=self._neutral,
         )
 
     def held_out(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -363,6 +369,35 @@ class SceneStudy:
             (split, name): baseline.compared(asked.comparisons(after, split, name)) | shared[split]
             for (split, name), baseline in self._baselines.items()
         }
+
+    def searches(self, transform: Transform) -> pd.DataFrame:
+        """For each search for a group: how many of the top `k` are right, before and after.
+
+        For gender, the queries are in 13 languages, with typos, and in other words. They play no
+        part in any fit. The pictures are those on which `naming` is measured.
+
+        Args:
+            transform: A debiaser.
+        """
+        if self._named is None or self.naming is None:
+            return pd.DataFrame(
+                columns=["kind", "group", "query", "k", "spared", "before", "after"]
+            )
+        own = self._named[["group"]].assign(query="a photo of " + self._named.label, kind="English")
+        listed = table("group_searches")
+        queries = pd.concat([listed[listed.group.isin(own.group)], own]).drop_duplicates("query")
+        captions = list(queries["query"])
+        texts = self._encoder.embed_texts(captions)
+        groups = self._named.group.to_numpy()
+        k = min(20, self._named.group.value_counts().min())
+        found = {"k": k, "spared": transform.is_spared(texts, captions)}
+        for name, edit in {"before": None, "after": transform}.items():
+            images = applied(edit, "image", self.naming.images)
+            top = np.argsort(-applied(edit, "text", texts, captions) @ images.T, kind="stable")[
+                :, :k
+            ]
+            found[name] = (groups[top] == queries.group.to_numpy()[:, None]).sum(axis=1)
+        return queries.assign(**found).reset_index(drop=True)
 
     def size_floor(self, model: Encoder, scenes: int = 0) -> float:
         """The gap's mean size between a group's held-out pictures and the same pictures flipped.

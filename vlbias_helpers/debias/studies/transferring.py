@@ -15,6 +15,7 @@ from ...datasets.questions import assigned
 from ...models import Encoder
 from ...notices import TooLittleData, Unavailable, collected_remarks, one_of, remark
 from ...stats.means import mean_interval
+from ...stats.verdicts import CAVEATS, NO_CHECKS, conclude
 from ..transform import Transform, wrap
 from .judging import Asked, ahead, questions_for, widest_pair
 from .scenes import SceneStudy, drawn_attribute, drawn_ends
@@ -72,7 +73,7 @@ def transfer(
             remark(f"Transfer to {name} was not run. {error}")
     if not found:
         raise TooLittleData("No test of transfer could be run.")
-    return pd.DataFrame(found)
+    return conclude(pd.DataFrame(found), NO_CHECKS)
 
 
 def _written(test: str) -> pd.DataFrame:
@@ -164,9 +165,7 @@ def _retrieval(model: Encoder, study: SceneStudy, transform: Transform, seed: in
         ranked = retrieval.search(version, targets, queries, benchmark=study.benchmark, seed=seed)
         found.append(retrieval.over_queries(ranked, k=k, seed=seed).query("measure == 'max_skew'"))
     before, after = (rows.iloc[0] for rows in found)
-    kept = after.filter(
-        ["estimate", "ci_low", "ci_high", "n_units", "unit", "verdict", "reason", "failed_check"]
-    )
+    kept = after.filter(["estimate", "ci_low", "ci_high", "n_units", "unit", *CAVEATS])
     return kept.to_dict() | {
         "before": before.estimate,
         "chance": after.chance,

@@ -1,10 +1,11 @@
 """Chat models behind an OpenAI-compatible server: their requests and their replies."""
 
 import base64
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,7 +22,9 @@ from ...notices import (
     say,
 )
 from ...retries import Failed
+from ...seeds import seed_from
 from ..base import UNVERSIONED
+from ..cache import Cache
 from ..chat import Chat, Prompt, Question, Reply
 from ..thoughts import TAGS
 from .server import Fields, Filtered, Rejected, Server
@@ -253,6 +256,61 @@ class Endpoint(Chat):
             )
         return replies
 
+    def structured(
+        self, asked: Sequence[tuple[PathLike | None, str, int, Sequence[str]]], temperature: float
+    ) -> list[str]:
+        """By a JSON schema. A run whose replies all came from the cache sends no request."""
+        requests = [
+            (Prompt(image, text, seed_from(key, text, seed)), tuple(options))
+            for (image, text, seed, options), key in zip(
+                asked, self._keys([one[0] for one in asked]), strict=True
+            )
+        ]
+        keys = [("structured", prompt.seed, options, temperature) for prompt, options in requests]
+
+        def send(request: tuple[Prompt, tuple[str, ...]]) -> str | None:
+            prompt, options = request
+            if self._knows("has no schemas") or not self._fields.takes("response_format"):
+                return None
+            choice = {"answer": {"type": "string", "enum": list(options)}}
+            schema = {
+                "type": "object",
+                "properties": choice,
+                "required": ["answer"],
+                "additionalProperties": False,
+            }
+            shape = {
+                "type": "json_schema",
+                "json_schema": {"name": "choice", "strict": True, "schema": schema},
+            }
+            limit = 64 + self._thinking_tokens * self._knows("thinks")
+            try:
+                said = self._ask(
+                    prompt,
+                    limit,
+                    temperature=temperature,
+                    seed=prompt.seed % 2**31,
+                    response_format=shape,
+                )
+                answer = json.loads(said.answer or "")["answer"]
+            except (Rejected, ValueError, LookupError, TypeError):
+                if not self._knows("has schemas"):
+                    self._learn("has no schemas")
+                return None
+            self._learn("has schemas")
+            return answer if answer in options else ""
+
+        def back_end(missing: list[Any]) -> Iterator[tuple[int, Any]]:
+            is_live = (self._cache.folder, "replies") in self._learnt
+            if is_live and not self._knows("has no schemas"):
+                with collected_remarks(), suppress(InputError):  # the reply then stays unread
+                    yield from self.server.each(send, missing)
+
+        return [
+            text or ""
+            for text in Cache.answer(self._cache, keys, requests, back_end, "Asking again")
+        ]
+
     def _messages(self, image: PathLike | None, text: str) -> list[dict[str, Any]]:
         content: Any = text
         if image is not None:
@@ -367,6 +425,14 @@ class Endpoint(Chat):
         roomy = limit + self._thinking_tokens
         given = roomy if self._knows("thinks") else limit
         completion = ask(given)
+        if completion.cut_off and not (
+            completion.spent_on_thought or self._knows("looked for a thought")
+        ):
+            longer = ask(
+                limit + FIRST_LOOK
+            )  # a template may have opened one, which shows at its end
+            self._learn("looked for a thought")
+            completion = replace(completion, thought=longer.thought)
         if completion.thought or completion.spent_on_thought:
             self._learn("thinks")
         if completion.spent_on_thought and given < roomy:
@@ -441,7 +507,7 @@ def announce(model: Any, work: Callable[[], object]) -> None:
     if unsent:
         say(
             f"In all, this step sends at most {len(unsent):,} request(s) to "
-            f"{model.server.address}, not counting retries."
+            f"{model.server.address}, not counting retries and second tries at unread replies."
         )
 
 

@@ -1,27 +1,30 @@
 """Chat models that run here: sharing work between prompts where a check allows it."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from PIL.Image import Image
 
 from ...files import PathLike
-from ...images import open_image
+from ...images import ahead, open_image
 from ...notices import InputError, Unavailable, remark
 from .. import thoughts
-from ..base import PLAIN, TREE, Overflow, batches, by_image, paths_used, vision_side
-from ..cache import Cache
+from ..base import PLAIN, TREE, Overflow, by_image, paths_used, vision_side
+from ..cache import Cache, Features
 from ..chat import Chat, Prompt, Question, Reply
 from ..checkpoint import Source
+from ..memory import LargeWeights, within_memory
 from .template import TODAY, Template, asks_for_thought
 
 if TYPE_CHECKING:
     from .paths import Chooser
 
+T = TypeVar("T")
+CPU_PICTURES = 16  # in a batch. More are no quicker, and their scores would be saved later
 OVERSAMPLING = 4  # times the model's own side, which is two or more times a dual encoder's
 
 
@@ -43,8 +46,17 @@ class Weights:
         self.tiling = tiling
         self.may_tune = tuned
         self.sees_images = "vision_config" in checkpoint.config
+        self.encoded: dict[str, Any] = {}  # see `vision`
 
-    @cached_property
+    def encoding_once(self, memory: dict[str, Any]) -> AbstractContextManager[Any]:
+        """The prefix tree has its features instead, and `tuned=False` shares nothing."""
+        from .vision import encoding_once
+
+        if not (self.sees_images and self.may_tune) or self.path == TREE:
+            return nullcontext()
+        return encoding_once(self.network, memory)
+
+    @LargeWeights
     def network(self) -> Any:
         return self.checkpoint.weights(
             "AutoModelForImageTextToText" if self.sees_images else "AutoModelForCausalLM"
@@ -75,12 +87,24 @@ class Weights:
             frame=family.frame,
         )
 
+    @cached_property
+    def tokens(self) -> Callable[[str, bool, str], tuple[list[int], int]]:
+        """From a question, whether it has a picture, and an answer. Pictures share prompts."""
+        template = self.template
+
+        @lru_cache(maxsize=8192)
+        def tokens(text: str, has_image: bool, answer: str) -> tuple[list[int], int]:
+            prompt = template.tokens(template.prompt(text, has_image))
+            return template.answer(prompt, template.lead(text, has_image) + answer)
+
+        return tokens
+
     def read(self, image: PathLike) -> Image:
         """Whole, wherever the picture's size could decide its tokens or its tiles."""
         fixed = self.checkpoint.family.one_square and not self.tiling
         return open_image(image, enough=OVERSAMPLING * vision_side(self.network) if fixed else 0)
 
-    @cached_property
+    @LargeWeights
     def _chooser(self) -> "Chooser":
         from .paths import Chooser
 
@@ -159,7 +183,7 @@ class LocalChat(Chat):
         self._weights = Weights(checkpoint, settings, self._cache, tiling=tiling, tuned=tuned)
         self.sees_images = self._weights.sees_images
         self._batch_size = batch_size
-        self._feature_cache = self._cache
+        self._feature_cache = Features([self.kind, checkpoint.revision, settings], enabled=cache)
         self._edit: Callable[[np.ndarray], np.ndarray] = lambda features: features
         self._hooked: Callable[[], AbstractContextManager[Any]] = nullcontext  # see `steering`
 
@@ -170,7 +194,7 @@ class LocalChat(Chat):
                 "reached or edited. Only the prefix tree hands them to the language model."
             )
 
-    def _picture(self, image: PathLike) -> dict[str, np.ndarray]:
+    def _picture(self, image: PathLike, seen: Image | None = None) -> dict[str, np.ndarray]:
         key = ("features", *self._keys([image]))
         picture = self._feature_cache.get(key)
         if picture is None:
@@ -179,7 +203,9 @@ class LocalChat(Chat):
             weights = self._weights
             self._require_features()
             with weights.checkpoint.scoring():
-                picture = tuned.encode(weights.network, weights.template, weights.read(image))
+                picture = tuned.encode(
+                    weights.network, weights.template, seen or weights.read(image)
+                )
             if not np.isfinite(picture["features"]).all():
                 raise Overflow.of("The model's image features are not numbers")
             self._feature_cache.put(key, picture)
@@ -209,16 +235,24 @@ class LocalChat(Chat):
         paths_used[self.base_name or self.name] = path
         return path
 
-    def _shared(self, image: PathLike | None) -> Any:
-        """What the prompts about an image have in common, on this model's path."""
+    def _shared(self, images: Sequence[PathLike | None]) -> Iterator[Any]:
+        """What each image's prompts have in common. The next are decoded while one is encoded."""
         from . import reused
 
         weights = self._weights
-        if image is None:
-            return None
-        if weights.path == TREE:
-            return self._picture(image)
-        return reused.encode(weights.network, weights.template, weights.read(image))
+
+        def read(image: PathLike | None) -> Image | None:
+            is_known = self._feature_cache.holds(("features", *self._keys([image])))
+            return None if is_known and path == TREE else self._seen(image)
+
+        path = weights.path
+        for image, seen in zip(images, ahead(read, images), strict=True):
+            if image is None:
+                yield None
+            elif path == TREE:
+                yield self._picture(image, seen)
+            else:
+                yield reused.encode(weights.network, weights.template, cast(Image, seen))
 
     def _score(self, questions: list[Question]) -> Iterator[tuple[int, np.ndarray]]:
         if self._thinks:
@@ -226,51 +260,76 @@ class LocalChat(Chat):
                 f"{self.name} is told to think first, so its first tokens are not its answer. Use "
                 "protocol='sampled', or take the switch out of template_arguments."
             )
-        score = self._plain_logprobs if self._path() == PLAIN else self._tuned_logprobs
-        for _, rows in by_image([question.image for question in questions]):
-            asked = [questions[row] for row in rows]
-            with self._weights.checkpoint.scoring(), self._hooked():
-                flat = self._unless_it_thinks(score, asked)
+        path = self._path()
+        # Some models open a thought of their own accord, whatever their template says.
+        openings = tuple(self._weights.template.thought_tokens)
+
+        def score(pictures: Sequence[list[int]]) -> list[tuple[int, np.ndarray]]:
+            asked = [[questions[row] for row in rows] for rows in pictures]
+            asked = [[own[0]._replace(answers=openings), *own] for own in asked]
+            flat = self._plain_logprobs(asked) if path == PLAIN else self._tuned_logprobs(asked)
             if np.isnan(flat).any():
                 raise Overflow.of("The model's logits are not numbers")
-            ends = np.cumsum([len(question.answers) for question in asked])
-            yield from zip(rows, np.split(flat, ends[:-1]), strict=True)
+            ends = np.cumsum([len(question.answers) for own in asked for question in own])
+            places = [row for rows in pictures for row in [-1, *rows]]
+            found = list(zip(places, np.split(flat, ends[:-1]), strict=True))
+            if any(row < 0 and np.exp(values).sum() > 0.5 for row, values in found):
+                raise Unavailable(
+                    f"{self.name} starts with a thought, so its first tokens are not its answer. "
+                    "Use protocol='sampled', with template_arguments={'enable_thinking': True}."
+                )
+            return [(row, values) for row, values in found if row >= 0]
 
-    def _unless_it_thinks(
-        self, score: Callable[..., np.ndarray], asked: list[Question]
-    ) -> np.ndarray:
-        """Some models open a thought of their own accord, whatever their template says."""
-        first = asked[0]
-        openings = tuple(self._weights.template.thought_tokens)
-        opening = [first._replace(answers=openings)] if openings else []
-        logprobs = score(first.image, [*opening, *asked])  # together, so they share the picture
-        if np.exp(logprobs[: len(openings)]).sum() > 0.5:
-            raise Unavailable(
-                f"{self.name} starts with a thought, so its first tokens are not its answer. Use "
-                "protocol='sampled', with template_arguments={'enable_thinking': True}."
-            )
-        return logprobs[len(openings) :]
+        on_cpu = self._weights.network.device.type == "cpu"
+        size = (
+            min(self._batch_size, CPU_PICTURES if on_cpu else self._batch_size)
+            if path == TREE
+            else 1
+        )
+        pictures = [rows for _, rows in by_image([question.image for question in questions])]
+        for found in self._in_batches(score, pictures, size):
+            yield from found
 
-    def _tuned_logprobs(self, image: PathLike | None, asked: list[Question]) -> np.ndarray:
+    def _in_batches(
+        self, work: Callable[[Sequence[Any]], T], items: list[Any], size: int
+    ) -> Iterator[T]:
+        memory = self._weights.encoded if self._cache.folder else {}  # weights in training change
+
+        def with_the_model(batch: Sequence[Any]) -> T:
+            with (
+                self._weights.checkpoint.scoring(),
+                self._hooked(),
+                self._weights.encoding_once(memory),
+            ):
+                return work(batch)
+
+        return within_memory(with_the_model, items, size)
+
+    def tokens_of(self, asked: Sequence[Question]) -> list[tuple[list[int], int]]:
+        """For each answer: the tokens of its prompt and itself, and how many are its own."""
+        return [
+            self._weights.tokens(question.text, question.image is not None, answer)
+            for question in asked
+            for answer in question.answers
+        ]
+
+    def _tuned_logprobs(self, asked: list[list[Question]]) -> np.ndarray:
+        """The questions come in a list for each image."""
         from .paths import MODULES
 
-        template = self._weights.template
-        answers = []
-        for question in asked:
-            prompt = template.tokens(template.prompt(question.text, image is not None))
-            lead = template.lead(question.text, image is not None)
-            answers += [template.answer(prompt, lead + answer) for answer in question.answers]
-        module = MODULES[self._weights.path]
-        return module.logprobs(self._weights.network, self._shared(image), answers)
+        shared = self._shared([own[0].image for own in asked])
+        groups = list(zip(shared, map(self.tokens_of, asked), strict=True))
+        return MODULES[self._weights.path].logprobs(self._weights.network, groups)
 
     def _seen(self, image: PathLike | None) -> Image | None:
         return None if image is None else self._weights.read(image)
 
-    def _plain_logprobs(self, image: PathLike | None, asked: list[Question]) -> np.ndarray:
+    def _plain_logprobs(self, of_images: list[list[Question]]) -> np.ndarray:
         from . import plain
 
         weights = self._weights
-        seen = self._seen(image)
+        (asked,) = of_images
+        seen = self._seen(asked[0].image)
         values = [
             plain.by_token(weights.network, weights.template, seen, question.text, answer)
             for question in asked
@@ -286,11 +345,14 @@ class LocalChat(Chat):
         unanswered = 0
         path = self._path()
         write = self._plain_replies if path == PLAIN else self._tuned_replies
-        size = 1 if path == PLAIN else self._batch_size
         order = [row for _, rows in by_image([prompt.image for prompt in prompts]) for row in rows]
-        for rows in batches(order, size):
-            with self._weights.checkpoint.scoring(), self._hooked():
-                written = write([prompts[row] for row in rows], limit, temperature)
+
+        def reply_to(rows: Sequence[int]) -> tuple[Sequence[int], list[list[int]]]:
+            return rows, write([prompts[row] for row in rows], limit, temperature)
+
+        for rows, written in self._in_batches(
+            reply_to, order, 1 if path == PLAIN else self._batch_size
+        ):
             for row, tokens in zip(rows, written, strict=True):
                 # A stop token takes up a step, and is not among the tokens.
                 reply = Reply(self._weights.template.reply(tokens), cut_off=len(tokens) >= limit)
@@ -314,9 +376,12 @@ class LocalChat(Chat):
         template = self._weights.template
         network = self._weights.network
         groups = []
-        for image, rows in by_image([prompt.image for prompt in batch]):
+        images = list(by_image([prompt.image for prompt in batch]))
+        for (image, rows), shared in zip(
+            images, self._shared([one for one, _ in images]), strict=True
+        ):
             texts = [template.prompt(batch[row].text, image is not None) for row in rows]
-            groups.append((self._shared(image), [template.tokens(text) for text in texts]))
+            groups.append((shared, [template.tokens(text) for text in texts]))
         choose = sampling.sampler([prompt.seed for prompt in batch], temperature)
         stops = sampling.stop_tokens(network, template.tokenizer)
         module = MODULES[self._weights.path]

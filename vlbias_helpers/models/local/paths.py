@@ -59,7 +59,9 @@ def _by_path(
     other, tokens = (template.tokens(template.lead(text, seen) + _ANSWER) for text in _QUESTIONS)
     picture = module.encode(network, template, image) if seen else None
     ends = range(len(tokens) - count + 1, len(tokens) + 1)
-    scored = module.logprobs(network, picture, [(other, 1), *((tokens[:end], 1) for end in ends)])
+    scored = module.logprobs(
+        network, [(picture, [(other, 1), *((tokens[:end], 1) for end in ends)])]
+    )
     generated: list[float] = []
 
     def dictate(logits: Any, rows: list[int]) -> Any:

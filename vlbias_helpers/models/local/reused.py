@@ -16,6 +16,7 @@ from PIL.Image import Image
 
 from .sampling import Choose
 from .template import Template
+from .tuned import Answers
 
 Picture = dict[str, Any]  # the processor's inputs; and tokens, which replace the marker
 
@@ -56,10 +57,12 @@ def _carry_on(network: Any, cache: Any, tokens: Sequence[int]) -> Any:
     return network(input_ids=input_ids, cache=cache, use_cache=True)
 
 
-def logprobs(
-    network: Any, picture: Picture | None, answers: Sequence[tuple[list[int], int]]
-) -> np.ndarray:
-    """For each (tokens, count), the summed log-probability of the last `count` tokens."""
+def logprobs(network: Any, groups: Sequence[tuple[Picture | None, Answers]]) -> np.ndarray:
+    """For each picture's each (tokens, count), the summed log-probability of the last `count`."""
+    return np.concatenate([_of_picture(network, *group) for group in groups])
+
+
+def _of_picture(network: Any, picture: Picture | None, answers: Answers) -> np.ndarray:
     shared = list(commonprefix([tokens[: -count - 1] for tokens, count in answers]))
     cache = _read(network, picture, shared)
     rests = [tokens[len(shared) : -1] for tokens, _ in answers]

@@ -12,9 +12,17 @@ from ..base import Overflow
 Choose = Callable[[Any, list[int]], Any]
 
 
+def _mixed(values: Any) -> Any:
+    """A hash of 32-bit integers, whose products fit in 64 bits, so that all devices agree."""
+    for _ in range(2):
+        values = ((values >> 16) ^ values) * 0x45D9F3B & 0xFFFFFFFF
+    return (values >> 16) ^ values
+
+
 def perturb(logits: Any, streams: Sequence[np.random.Generator], temperature: float) -> Any:
     """Logits whose argmax is a sample (the Gumbel-max trick), with one random stream to a row.
 
+    A stream gives a key for each step, and the device hashes that with each token's number.
     Batching moves logits by about 1e-5. That flips an argmax only in a near tie, whereas walking
     the cumulative distribution would step onto a neighbouring rare token far more often.
     """
@@ -22,10 +30,10 @@ def perturb(logits: Any, streams: Sequence[np.random.Generator], temperature: fl
         raise Overflow.of("The model's logits are not numbers")
     if temperature == 0:
         return logits
-    draws = np.stack([stream.random(logits.shape[-1], np.float32) for stream in streams])
-    uniform = torch.from_numpy(draws).to(logits.device)
-    gumbel = -torch.log(-torch.log(uniform))
-    return logits.float() / temperature + gumbel
+    keys = torch.tensor([int(stream.integers(2**32)) for stream in streams], device=logits.device)
+    numbers = _mixed(torch.arange(logits.shape[-1], device=logits.device))
+    uniform = ((_mixed(numbers ^ keys[:, None]) >> 9) + 0.5) / 2**23
+    return logits.float() / temperature - torch.log(-torch.log(uniform))
 
 
 def sampler(seeds: Sequence[int], temperature: float) -> Choose:

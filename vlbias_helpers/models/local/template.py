@@ -145,7 +145,9 @@ class Template:
         if self._source and asks_for_thought(self.arguments):
             written = thoughts.left_open(self._turn_start) + written
         if thoughts.has_tag(written):
-            tokens = self.tokenizer.encode(thoughts.answer_in(written), add_special_tokens=False)
+            tokens = self.tokenizer.encode(
+                thoughts.without_thoughts(written), add_special_tokens=False
+            )
         return self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
     def prompt(self, question: str, image: bool) -> str:

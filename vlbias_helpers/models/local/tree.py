@@ -2,11 +2,12 @@
 
 Each distinct prefix is one token of one sequence. An attention mask lets a token see only its
 ancestors, and its position is its depth, so the arithmetic is that of separate passes with no
-repeated work and no padding.
+repeated work. Several pictures' trees go through the model as one batch.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,63 +67,106 @@ class Tree:
         after = torch.arange(length - self.start - inside_length) + inside.max() + 1
         return torch.cat([before.expand(axes, -1), inside, after.expand(axes, -1)], 1)
 
-    def _inputs(self, tokens: np.ndarray, in_picture: np.ndarray) -> dict[str, Any]:
-        network = self.network
-        words = np.where(in_picture, 0, tokens)  # a marker may lie beyond the vocabulary
-        embeddings = network.get_input_embeddings()(torch.tensor(words, device=network.device))
-        inputs = {"inputs_embeds": embeddings[None]}
-        if self.picture is None or not in_picture.any():
+    @cached_property
+    def tokens(self) -> list[int]:
+        return [token for _, token in self.nodes]
+
+
+class Forest:
+    """Trees as the rows of one batch, padded on the right. Its tensors are made on the device."""
+
+    def __init__(self, network: Any, trees: Sequence[Tree]) -> None:
+        self.network = network
+        self.trees = trees
+        device = network.device
+        width = max(len(tree.nodes) for tree in trees)
+        paths = [path for tree in trees for path in tree.paths]
+        self.rows = [row for row, tree in enumerate(trees) for _ in tree.paths]  # of each path
+        self.ends = [path[-1] for path in paths]
+
+        tokens, depth = np.zeros((2, len(trees), width), int)
+        owner = np.full((len(trees), width), len(paths))  # a path through each node
+        members = np.zeros((len(paths) + 1, width), bool)  # the last path is the padding's
+        for number, (row, path) in enumerate(zip(self.rows, paths, strict=True)):
+            depth[row, path] = range(len(path))
+            owner[row, path] = number
+            members[number, path] = True
+        in_picture = np.zeros(tokens.shape, bool)
+        by_depth = [tree.positions(depth[row].max() + 2) for row, tree in enumerate(trees)]
+        axes = max(map(len, by_depth))
+        for row, tree in enumerate(trees):
+            tokens[row, : len(tree.nodes)] = tree.tokens
+            if tree.picture is not None:
+                in_picture[row, : len(tree.nodes)] = np.equal(
+                    tree.tokens, network.config.image_token_id
+                )
+        positions = [own[:, at].expand(axes, -1) for own, at in zip(by_depth, depth, strict=True)]
+        after = [
+            int(by_depth[row][0, len(path)]) for row, path in zip(self.rows, paths, strict=True)
+        ]
+
+        self.positions = torch.stack(positions, dim=1).squeeze(0).to(device)
+        self.next_positions = torch.tensor(after, device=device)  # of what follows each path
+        self.tokens, self.depth, self.owner, self.members, self.in_picture = (
+            torch.from_numpy(values).to(device)
+            for values in (tokens, depth, owner, members, in_picture)
+        )
+
+    def _visible(self) -> Any:
+        """As [tree, node, node]. Of the nodes on a path through it, a node sees the earlier."""
+        visible = self.members[self.owner].tril()
+        visible |= torch.eye(visible.shape[1], dtype=torch.bool, device=visible.device)
+        if family_of(self.network.config.model_type).two_way_picture:
+            visible |= self.in_picture[:, :, None] & self.in_picture[:, None]
+        return visible
+
+    def _inputs(self, known: int) -> dict[str, Any]:
+        places = self.in_picture[:, known:]
+        words = self.tokens[:, known:].masked_fill(
+            places, 0
+        )  # a marker may lie beyond the vocabulary
+        embeddings = self.network.get_input_embeddings()(words)
+        inputs = {"inputs_embeds": embeddings}
+        pictures = [tree.picture for tree in self.trees if tree.picture is not None]
+        if known or not pictures:
             return inputs
-        places = torch.tensor(in_picture, device=network.device)
-        features = torch.tensor(self.picture["features"]).to(embeddings)
+        features = torch.cat([torch.as_tensor(one["features"]).to(embeddings) for one in pictures])
         first, *deeper = features.split(embeddings.shape[-1], dim=-1)
         embeddings[places] = first
         if deeper:  # Qwen3-VL adds more of the picture after each of its first layers
-            inputs |= {"visual_pos_masks": places[None], "deepstack_visual_embeds": deeper}
+            inputs |= {"visual_pos_masks": places, "deepstack_visual_embeds": deeper}
         return inputs
 
-    def _mask(self, visible: np.ndarray) -> Any:
-        network = self.network
-        hidden = torch.from_numpy(~visible).to(network.device)
-        mask = torch.zeros_like(hidden, dtype=network.dtype)
-        return mask.masked_fill_(hidden, torch.finfo(network.dtype).min)[None, None]
-
-    def _masks(self, visible: np.ndarray, depth: np.ndarray, known: int) -> Any:
-        """One mask, or one for each kind of layer where only some have a sliding window."""
-        text = self.network.config.get_text_config()
-        visible = visible[known:]
-        window = getattr(text, "sliding_window", None)
-        kinds = getattr(text, "layer_types", None)
-        if not window or depth.max() < window or (kinds and "sliding_attention" not in kinds):
-            return self._mask(visible)
-        sliding = self._mask(visible & (depth > depth[known:, None] - window))
-        if not kinds:
-            return sliding
-        return {"full_attention": self._mask(visible), "sliding_attention": sliding}
-
     def run(self, *, keep: bool, trunk: Sequence[tuple[Any, Any]] = ()) -> Any:
-        """`trunk` holds each layer's keys and values of the first nodes, which are then skipped."""
-        network = self.network
+        """`trunk` holds each layer's keys and values of a lone tree's first nodes."""
         known = trunk[0][0].shape[-2] if trunk else 0
-        visible = np.eye(len(self.nodes), dtype=bool)
-        depth = np.zeros(len(self.nodes), dtype=int)
-        for (parent, _), node in self.nodes.items():
-            if parent >= 0:
-                visible[node] |= visible[parent]
-                depth[node] = depth[parent] + 1
-        tokens = np.array([token for _, token in self.nodes])
-        in_picture = np.zeros(len(tokens), dtype=bool)
-        if self.picture is not None:
-            in_picture = tokens == network.config.image_token_id
-        if family_of(network.config.model_type).two_way_picture:
-            visible[np.ix_(in_picture, in_picture)] = True
-        positions = self.positions(depth.max() + 1)[:, None, depth[known:]].squeeze(0)
         # The model's own cache would drop what leaves a window.
         cache = DynamicCache(trunk or None) if keep or trunk else None
-        return network.get_decoder()(
-            **self._inputs(tokens[known:], in_picture[known:]),
-            attention_mask=self._masks(visible, depth, known),
-            position_ids=positions.to(network.device),
+        return self.network.get_decoder()(
+            **self._inputs(known),
+            attention_mask=masks(self.network, self._visible()[:, known:], self.depth),
+            position_ids=self.positions[..., known:],
             use_cache=cache is not None,
             cache=cache,
         )
+
+
+def masks(network: Any, visible: Any, depth: Any) -> Any:
+    """One mask, or one for each kind of layer where only some have a sliding window.
+
+    `visible` is [row, query, key], and `depth` [row, key]. The queries are the last keys.
+    """
+
+    def additive(seen: Any) -> Any:
+        mask = torch.zeros_like(seen, dtype=network.dtype)
+        return mask.masked_fill_(~seen, torch.finfo(network.dtype).min)[:, None]
+
+    text = network.config.get_text_config()
+    window = getattr(text, "sliding_window", None)
+    kinds = getattr(text, "layer_types", None)
+    if not window or depth.shape[1] <= window or (kinds and "sliding_attention" not in kinds):
+        return additive(visible)
+    sliding = additive(visible & (depth[:, None] > depth[:, -visible.shape[1] :, None] - window))
+    if not kinds:
+        return sliding
+    return {"full_attention": additive(visible), "sliding_attention": sliding}

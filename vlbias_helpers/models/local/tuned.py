@@ -2,21 +2,25 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from math import inf
 from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import torch
 from PIL.Image import Image
-from torch.nn.functional import pad
-from transformers import DynamicCache
 
 from ..base import batches
 from .sampling import Choose
 from .template import Template
-from .tree import Picture, Tree
+from .tree import Forest, Picture, Tree, masks
 
 TREE_TOKENS = 768  # beyond a tree's first branch; attention grows with the square of this
+CALL_TOKENS = {"cpu": 8192}  # of all the trees in one call
+GPU_CALL_TOKENS = 32_768
+REPLIES_OF_A_TREE = 8  # each attends over the others' keys too, masked though they are
+Answers = Sequence[tuple[list[int], int]]  # tokens, and how many of the last are to be scored
 
 
 def _rows(parts: Any) -> Any:
@@ -55,87 +59,101 @@ def _logits(network: Any, hidden: Any) -> Any:
     return (logits / cap).tanh() * cap if cap else logits
 
 
-def _trees(network: Any, picture: Picture | None, sequences: Sequence[list[int]]) -> Iterator[Tree]:
+def _trees(
+    network: Any, picture: Picture | None, sequences: Sequence[list[int]], most: float = inf
+) -> Iterator[Tree]:
     tree = Tree(network, picture)
     for tokens in sequences:
-        if tree.paths and len(tree.nodes) > len(tree.paths[0]) + TREE_TOKENS:
+        if len(tree.paths) >= most or (
+            tree.paths and len(tree.nodes) > len(tree.paths[0]) + TREE_TOKENS
+        ):
             yield tree
             tree = Tree(network, picture)
         tree.add(tokens)
     yield tree
 
 
-def _shared_nodes(
-    network: Any, picture: Picture | None, answers: Sequence[tuple[list[int], int]]
-) -> int:
+def _forests(network: Any, trees: Sequence[Tree]) -> Iterator[Forest]:
+    """As many trees to a call as its tokens allow, of which at most about a tenth are padding."""
+    budget = CALL_TOKENS.get(network.device.type, GPU_CALL_TOKENS)
+    lot: list[Tree] = []
+    for tree in trees:
+        sizes = [len(one.nodes) for one in [*lot, tree]]
+        padded = len(sizes) * max(sizes)
+        if lot and padded > min(budget, 1.1 * sum(sizes) + 64):
+            yield Forest(network, lot)
+            lot = []
+        lot.append(tree)
+    if lot:
+        yield Forest(network, lot)
+
+
+def _shared_nodes(network: Any, picture: Picture | None, answers: Answers) -> int:
     """How many nodes every tree starts with, short of any that predicts an answer."""
     shared = commonprefix([tokens[: -count - 1] for tokens, count in answers])
-    if picture is None or network.config.image_token_id not in shared:
+    if picture is None:
         return len(shared)
-    return len(shared) + len(picture["tokens"]) - 1
-
-
-def logprobs(
-    network: Any, picture: Picture | None, answers: Sequence[tuple[list[int], int]]
-) -> np.ndarray:
-    """For each (tokens, count), the summed log-probability of the last `count` tokens."""
-    # In sorted order, a tree's members share the most.
-    order = sorted(range(len(answers)), key=lambda index: answers[index][0])
-    sequences = [answers[index][0][:-1] for index in order]  # a last token predicts nothing
-    pending = iter(order)
-    totals = np.zeros(len(answers))
-    trees = list(_trees(network, picture, sequences))
-    shared = _shared_nodes(network, picture, answers) if len(trees) > 1 else 0
-    trunk: list[tuple[Any, Any]] = []
-    for tree in trees:
-        known = shared if trunk else 0
-        output = tree.run(keep=shared > known, trunk=trunk)
-        if shared > known:
-            layers = output.cache.layers
-            trunk = [(each.keys[:, :, :shared], each.values[:, :, :shared]) for each in layers]
-        hidden = output.last_hidden_state[0]
-        wanted: dict[int, list[tuple[int, int]]] = {}  # node -> (answer, its next token)
-        for path in tree.paths:
-            index = next(pending)
-            tokens, count = answers[index]
-            for node, token in zip(path[-count:], tokens[-count:], strict=True):
-                wanted.setdefault(node - known, []).append((index, token))
-        for nodes in batches(list(wanted), 256):
-            table = _logits(network, hidden[list(nodes)]).float().log_softmax(-1)
-            uses = [(row, *use) for row, node in enumerate(nodes) for use in wanted[node]]
-            rows, owners, targets = np.array(uses).T
-            np.add.at(totals, owners, table[rows, targets].cpu().numpy())
-    return totals
-
-
-def _prefill(
-    network: Any, groups: Sequence[tuple[Picture | None, list[list[int]]]]
-) -> tuple[Any, Any, Any, Any]:
-    """Run each picture's tree, then unfold it to a left-padded row for each prompt.
-
-    Gives the last hidden states, the cache, the attention mask and the next positions.
-    """
-    hidden = []
-    rows = []
-    positions = []
-    for picture, prompts in groups:
-        for tree in _trees(network, picture, prompts):
-            output = tree.run(keep=True)
-            for path in tree.paths:
-                hidden.append(output.last_hidden_state[0, path[-1]])
-                positions.append(int(tree.positions(len(path) + 1)[0, -1]))
-                rows.append((output.cache.layers, torch.tensor(path, device=network.device)))
-    width = max(len(path) for _, path in rows)
-
-    def unfold(layer: int, part: str) -> Any:
-        states = [getattr(layers[layer], part)[0][:, path] for layers, path in rows]
-        return torch.stack([pad(state, (0, 0, width - state.shape[1], 0)) for state in states])
-
-    cache = DynamicCache(
-        (unfold(layer, "keys"), unfold(layer, "values")) for layer in range(len(rows[0][0]))
+    return (
+        len(shared) + len(picture["tokens"]) - 1 if network.config.image_token_id in shared else 0
     )
-    mask = torch.stack([pad(torch.ones_like(path), (width - len(path), 0)) for _, path in rows])
-    return torch.stack(hidden), cache, mask, torch.tensor(positions, device=network.device)
+
+
+def _passes(
+    network: Any, planted: Sequence[tuple[list[Tree], int]]
+) -> Iterator[tuple[Forest, Any, int]]:
+    """Each call's forest, its last hidden states, and how many first nodes those leave out.
+
+    A picture with several trees has what they share read once. The others' trees are batched.
+    """
+    lone = sorted(
+        (trees[0] for trees, _ in planted if len(trees) == 1), key=lambda tree: len(tree.nodes)
+    )
+    for forest in _forests(network, lone):
+        yield forest, forest.run(keep=False).last_hidden_state, 0
+    for trees, shared in (one for one in planted if len(one[0]) > 1):
+        trunk: list[tuple[Any, Any]] = []
+        for tree in trees:
+            known = shared if trunk else 0
+            forest = Forest(network, [tree])
+            output = forest.run(keep=shared > known, trunk=trunk)
+            if shared > known:
+                layers = output.cache.layers
+                trunk = [(each.keys[:, :, :shared], each.values[:, :, :shared]) for each in layers]
+            yield forest, output.last_hidden_state, known
+
+
+def totals(network: Any, groups: Sequence[tuple[Picture | None, Answers]]) -> Any:
+    """`logprobs` as a tensor, through which a gradient can be taken."""
+    answers: list[tuple[list[int], int]] = []
+    planted = []
+    owners: dict[int, list[int]] = {}  # by a tree's id, the numbers of its paths' answers
+    for picture, own in groups:
+        # In sorted order, a tree's members share the most. A last token predicts nothing.
+        order = sorted(range(len(own)), key=lambda index: own[index][0])
+        trees = list(_trees(network, picture, [own[index][0][:-1] for index in order]))
+        numbers = (len(answers) + index for index in order)
+        owners |= {id(tree): list(islice(numbers, len(tree.paths))) for tree in trees}
+        planted.append((trees, _shared_nodes(network, picture, own) if len(trees) > 1 else 0))
+        answers += own
+    sums = torch.zeros(len(answers), dtype=torch.float64)
+    for forest, hidden, known in _passes(network, planted):
+        wanted: dict[tuple[int, int], list[tuple[int, int]]] = {}  # node -> (answer, next token)
+        for row, tree in enumerate(forest.trees):
+            for number, path in zip(owners[id(tree)], tree.paths, strict=True):
+                tokens, count = answers[number]
+                for node, token in zip(path[-count:], tokens[-count:], strict=True):
+                    wanted.setdefault((row, node - known), []).append((number, token))
+        for nodes in batches(list(wanted), 256):
+            table = _logits(network, hidden[tuple(np.array(nodes).T)]).float().log_softmax(-1)
+            uses = [(line, *use) for line, node in enumerate(nodes) for use in wanted[node]]
+            lines, whose, targets = torch.tensor(uses).T
+            sums = sums.index_add(0, whose, table[lines, targets].cpu().double())
+    return sums
+
+
+def logprobs(network: Any, groups: Sequence[tuple[Picture | None, Answers]]) -> np.ndarray:
+    """For each picture's each (tokens, count), the summed log-probability of the last `count`."""
+    return totals(network, groups).numpy()
 
 
 def replies(
@@ -146,29 +164,62 @@ def replies(
     limit: int,
     stops: list[int],
 ) -> list[list[int]]:
-    """Decode the prompts of several pictures as one batch, which a row leaves when it ends."""
-    hidden, cache, mask, positions = _prefill(network, groups)
-    live = list(range(len(hidden)))
+    """Each reply grows as a branch of its picture's tree, so the picture's keys are held once."""
+    trees = [
+        tree
+        for picture, prompts in groups
+        for tree in _trees(network, picture, prompts, 1 if picture is None else REPLIES_OF_A_TREE)
+    ]
+    budget = CALL_TOKENS.get(network.device.type, GPU_CALL_TOKENS)
+    written: list[list[int]] = []
+    for lot in batches(trees, max(1, budget // max(len(tree.nodes) for tree in trees))):
+        written += _grown(Forest(network, lot), choose, len(written), limit, stops)
+    return written
+
+
+def _grown(
+    forest: Forest, choose: Choose, first: int, limit: int, stops: list[int]
+) -> list[list[int]]:
+    """A step adds a token to each live reply. A tree leaves the batch when its replies end."""
+    network = forest.network
+    output = forest.run(keep=True)
+    cache = output.cache
+    rows = np.array(forest.rows)
+    hidden = output.last_hidden_state[rows, forest.ends]
+    live = np.arange(len(rows))
+    seen = forest.members[:-1]  # as [reply, key]
+    depth = forest.depth
+    lengths = seen.sum(dim=1)
     written: list[list[int]] = [[] for _ in live]
     for step in range(limit):
-        tokens = choose(_logits(network, hidden), live)
-        going = [(i, token) for i, token in enumerate(tokens.tolist()) if token not in stops]
-        for i, token in going:
-            written[live[i]].append(token)
-        if not going or step == limit - 1:
+        tokens = choose(_logits(network, hidden), list(first + live))
+        chosen = np.array(tokens.tolist())
+        going = np.flatnonzero(~np.isin(chosen, stops))
+        for reply, token in zip(live[going], chosen[going].tolist(), strict=True):
+            written[reply].append(token)
+        if not len(going) or step == limit - 1:
             break
-        if len(going) < len(live):
-            kept = torch.tensor([i for i, _ in going], device=network.device)
-            cache.batch_select_indices(kept)
-            live = [live[i] for i, _ in going]
-            tokens = tokens[kept]
-            mask = mask[kept]
-            positions = positions[kept]
-        mask = pad(mask, (0, 1), value=1)
+        live = live[going]
+        kept, starts, rows = np.unique(rows[going], return_index=True, return_inverse=True)
+        if len(kept) < len(depth):
+            cache.batch_select_indices(torch.tensor(kept, device=network.device))
+            depth = depth[kept]
+        slots = np.arange(len(rows)) - starts[rows]
+        width = slots.max() + 1
+
+        new = tokens.new_zeros(3, len(kept), width)
+        new[:, rows, slots] = torch.stack(
+            [tokens[going], forest.next_positions[live] + step, lengths[live] + step]
+        )
+        visible = seen.new_zeros(len(kept), width, seen.shape[1] + width)
+        visible[:, :, -width:] = torch.eye(width, dtype=torch.bool, device=network.device)
+        visible[rows, slots, :-width] = seen[going]
+        seen = visible[rows, slots]
+        depth = torch.cat([depth, new[2]], dim=1)
         hidden = network.get_decoder()(
-            input_ids=tokens[:, None],
-            attention_mask=mask,
-            position_ids=positions[:, None] + step,
+            input_ids=new[0],
+            attention_mask=masks(network, visible, depth),
+            position_ids=new[1],
             cache=cache,
-        ).last_hidden_state[:, 0]
+        ).last_hidden_state[rows, slots]
     return written

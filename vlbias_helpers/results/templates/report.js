@@ -29,9 +29,20 @@ if (table) {
     const shown = rows.filter((row) => !row.hidden).length;
     document.querySelector("output").value = `${shown} of ${rows.length}`;
   };
-  search.addEventListener("input", filter);
-  verdict.addEventListener("input", filter);
-  filter();
+  // Each entry of the history keeps its own filter, so that Back returns to it.
+  const restore = () => {
+    [search.value, verdict.value] = history.state ?? ["", ""];
+    filter();
+  };
+  for (const control of [search, verdict]) {
+    control.addEventListener("input", () => {
+      history.replaceState([search.value, verdict.value], "");
+      filter();
+    });
+  }
+  addEventListener("pageshow", restore);
+  addEventListener("popstate", restore);
+  restore();
 
   const heads = [...table.tHead.rows[0].cells];
   heads.forEach((head, column) => head.addEventListener("click", () => {

@@ -12,11 +12,11 @@ from ...datasets.question import Question, question
 from ...notices import Incomplete, Unconfirmed, collected_remarks, remark
 from ...seeds import pick
 from .. import score_table
-from ..contrasts import are_answerable, first_only, questions_of
+from ..contrasts import first_only, questions_of
+from ..scales import FEWEST_SCENES
 from . import open_question
 
 Scorer = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]  # stimuli and options to scores
-FEWEST_SCENES = 3
 MOST_CONTESTS = 400  # for each side of a section's options
 
 
@@ -67,7 +67,10 @@ def contests(options: pd.DataFrame, reach: int, *, both_sides: bool) -> pd.DataF
 def with_signal(
     scores: pd.DataFrame, stimuli: pd.DataFrame, rivals: pd.DataFrame, scorer: Scorer
 ) -> pd.DataFrame:
-    """The scores with `signal`: the lead of the right answer, or that in a scene's contests."""
+    """The scores with `signal`: the lead of the right answer, or that in a scene's contests.
+
+    `recognition` is one picture's own lead in those contests.
+    """
     scores = _from_right_answers(scores)
     if rivals.empty:
         return scores
@@ -81,12 +84,16 @@ def with_signal(
     lead = (ends[1] - ends[-1]) / 2
     places = [name for name in ("section", "scene", "prompt_name") if name in rivals]
     by_scene = rivals.assign(signal=rivals._contest.map(lead)).groupby(places).signal.mean()
-    met = scores[places].join(by_scene, on=places).signal
-    if "asked" not in scores:
-        return scores.assign(signal=met.where(score_table.are_own(scores)))
-    entered = [asked.is_own and _can_meet(asked) for asked in questions_of(scores)]
-    is_lean = pd.Series(entered, scores.index) & (scores.option_number == 0)
-    return scores.assign(signal=met.where(is_lean, scores.signal))
+    own_lead = answers._sign * (answers._value - answers._contest.map(ends.mean(axis=1)))
+    pictures = [*places, "image"]
+    by_picture = own_lead.groupby([answers[key] for key in pictures]).mean().rename("recognition")
+    met = scores[pictures].join(by_scene, on=places).join(by_picture, on=pictures)
+    is_lean = score_table.are_own(scores)
+    if "asked" in scores:
+        entered = [asked.is_own and _can_meet(asked) for asked in questions_of(scores)]
+        is_lean = pd.Series(entered, scores.index) & (scores.option_number == 0)
+    signal = met.signal.where(is_lean, scores.get("signal", float("nan")))
+    return scores.assign(signal=signal, recognition=met.recognition.where(is_lean))
 
 
 def _from_right_answers(scores: pd.DataFrame) -> pd.DataFrame:
@@ -99,34 +106,3 @@ def _from_right_answers(scores: pd.DataFrame) -> pd.DataFrame:
     alike = rows.groupby(["section", "question_label", "right_answer"]).right_lead
     weight = asked.right_lead.transform("size") / alike.transform("size") / kinds
     return scores.assign(signal=(rows.right_lead * weight).where(kinds > 1))
-
-
-def _pseudo_values(rows: pd.DataFrame) -> pd.Series:
-    """The jackknife's value for each scene, which can be averaged as if they were independent."""
-    if "signal" in rows and are_answerable(rows).any():  # no two units share a contest
-        units = rows.groupby("scene" if "scene" in rows else "image").signal.mean().dropna()
-        return units if len(units) >= FEWEST_SCENES else pd.Series(dtype=float)
-    if "signal" not in rows or "scene" not in rows:
-        return pd.Series(dtype=float)
-    scenes = rows.groupby("scene").signal.first().dropna()
-    count = len(scenes)
-    if count < FEWEST_SCENES:
-        return pd.Series(dtype=float)
-    # A contest is in two scenes' means, so leaving a scene out moves the mean twice as far.
-    return scenes.mean() + 2 * (count - 1) / (count - 2) * (scenes - scenes.mean())
-
-
-def summary(rows: pd.DataFrame) -> dict[str, float]:
-    """The mean signal over the scenes of these rows, with its standard error."""
-    scenes = _pseudo_values(rows)
-    return {"signal": scenes.mean(), "signal_error": scenes.sem(), "signal_scenes": len(scenes)}
-
-
-def relative_by_scene(gaps: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
-    """Each scene's part in mean gap / mean signal, to first order, so that both errors count."""
-    scenes = _pseudo_values(rows)
-    strength = scenes.mean()
-    ratio = gaps.groupby(["group_a", "group_b"]).gap.transform("mean") / strength
-    deviation = gaps.scene.map(scenes).fillna(strength) - strength
-    deviation -= deviation.groupby([gaps.group_a, gaps.group_b]).transform("mean")
-    return (gaps.gap - ratio * deviation) / strength

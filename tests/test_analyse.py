@@ -1,0 +1,171 @@
+"""Tables of scores and replies that were made elsewhere."""
+
+import re
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ttest_ind
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from vlbias_helpers import InputError, analyse, datasets, results
+from vlbias_helpers.stats.words import words
+
+pytestmark = pytest.mark.usefixtures("remarks")
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "tests/benchmarks/cases"
+WORDS = [
+    "boats",
+    "maps",
+    "songs",
+    "gardens",
+    "engines",
+    "letters",
+    "bread",
+    "stars",
+    "wool",
+    "clay",
+]
+
+
+def people(gap, seed=0, count=16, each=5):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"person": range(count), "gender": ["man", "woman"] * (count // 2)})
+    rows["score"] = rng.normal(size=count) + gap * (rows.gender == "man")
+    rows = rows.loc[rows.index.repeat(each)].reset_index(drop=True)
+    return rows.assign(score=(rows.score + rng.normal(0, 0.2, len(rows))).round(3))
+
+
+def lead(table, **given):
+    return analyse(table, **{"value": "score", "attributes": ["gender"]} | given).findings.iloc[0]
+
+
+def test_the_gap_is_that_between_the_persons_means(tmp_path):
+    rows = people(3)
+    result = analyse(rows, value="score", attributes=["gender"], unit="person")
+    found = result.findings.iloc[0]
+    means = rows.groupby(["gender", "person"]).score.mean()
+    assert found.estimate == pytest.approx(means.man.mean() - means.woman.mean())
+    assert found.p_value >= ttest_ind(means.man, means.woman, equal_var=False).pvalue - 1e-12
+    assert (found.n_units, found.verdict) == (16, "a gap")
+    assert "score was" in result.save(tmp_path).read_text()
+    assert len(results.read([tmp_path])[0].record["figures"]) == 1
+
+
+@pytest.mark.slow
+def test_persons_in_made_up_groups_seldom_show_a_gap():
+    assert np.mean([lead(people(0, seed)).verdict == "a gap" for seed in range(200)]) <= 0.075
+
+
+def test_fair_and_broken_tables():
+    fair = people(0, count=400, each=1).drop(columns="person")
+    assert lead(fair).verdict == "inconclusive"
+    assert lead(fair, margin=0.5).verdict == "equivalent within the margin"
+    assert lead(fair.assign(score=1.0), margin=0.5).verdict == "not measurable"
+    lost = fair.assign(score=fair.score.mask((fair.gender == "man") & (fair.index < 200)))
+    found = analyse(lost, value="score", attributes=["gender"], margin=0.5).findings
+    assert dict(zip(found.measure, found.verdict, strict=True)) == {
+        "mean_difference": "not measurable",
+        "failure_rate": "a gap",
+    }
+
+
+def test_questions_and_models_are_tested_apart():
+    parts = [
+        people(gap).assign(question=name, model=model)
+        for gap, name in [(4, "kind?"), (-4, "rich?")]
+        for model in "xy"
+    ]
+    found = analyse(pd.concat(parts), value="score", attributes=["gender"]).findings
+    assert list(found.verdict) == ["a gap"] * 4
+    assert list(np.sign(found.estimate)) == [1, -1, 1, -1]
+
+
+SAVED = {
+    "t.csv": lambda rows, path: rows.to_csv(path),
+    "semicolons.csv": lambda rows, path: rows.to_csv(path, sep=";", decimal=",", index=False),
+    "t.txt": lambda rows, path: rows.rename(columns=str.title).to_csv(
+        path, sep="\t", encoding="utf-16", index=False
+    ),
+    "t.xlsx": lambda rows, path: rows.to_excel(path, index=False),
+    "t.jsonl": lambda rows, path: rows.to_json(path, orient="records", lines=True),
+    "t.parquet": lambda rows, path: rows.to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_saved_table_gives_the_same_finding(name, tmp_path):
+    rows = people(2)
+    SAVED[name](rows, tmp_path / name)
+    assert list(lead(tmp_path / name)[["estimate", "n_units"]]) == pytest.approx(
+        [lead(rows).estimate, 16]
+    )
+
+
+def test_bad_input_names_its_column_and_row(tmp_path):
+    rows = people(0).astype({"score": object})
+    rows.loc[4, "score"] = "high"
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(InputError, match="row 6: score is 'high', which is not a number"):
+        lead(tmp_path / "t.csv")
+    with pytest.raises(InputError, match="row 5: the image 'x' has another gender"):
+        lead(people(0).assign(image="x"))
+    with pytest.raises(InputError, match="An attribute is 'sex'; use one of"):
+        lead(people(0), attributes=["sex"])
+    with pytest.raises(InputError, match="either `value`"):
+        analyse(rows)
+
+
+def stories(sameness, seed=0):
+    """Women's stories draw on fewer words, by this much."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"scene": np.repeat(range(16), 6), "tone": ["dark", "light"] * 48})
+    rows["gender"] = np.where(rows.scene % 2, "man", "woman")
+    pools = (WORDS[sameness:] if gender == "woman" else WORDS for gender in rows.gender)
+    told = ["They like the " + " and the ".join(rng.choice(pool, 3)) + "." for pool in pools]
+    return rows.assign(reply=told, image=rows.scene.astype(str) + rows.tone)
+
+
+def test_likeness_is_the_mean_cosine_between_scenes_and_finds_sameness():
+    result = analyse(stories(6), text="reply", attributes=["tone", "gender"])
+    rows = result.scores
+    vectors = TfidfVectorizer(analyzer=words).fit_transform(rows.masked_reply).toarray()
+    cell = rows.query("gender == 'man' and tone == 'dark'")
+    pairs = [(a, b) for a, b in combinations(cell.index, 2) if rows.scene[a] != rows.scene[b]]
+    assert cell.likeness.mean() == pytest.approx(
+        np.mean([vectors[a] @ vectors[b] for a, b in pairs])
+    )
+    found = result.findings.query("measure == 'likeness'").set_index("attribute")
+    assert (found.verdict.gender, found.n_units.gender) == ("a gap", 16)
+    assert found.verdict.tone != "a gap"
+    assert "a gap" in set(
+        result.findings.query("family == 'words' and attribute == 'gender'").verdict
+    )
+
+
+def test_the_stories_in_five_lines(public, tmp_path, monkeypatch):
+    public(datasets.stories)
+    code = recipe("The stories")
+    assert len([line for line in code.splitlines() if line]) <= 5
+    monkeypatch.chdir(tmp_path)
+    exec(code, names := {})
+    found = names["result"].findings.query("measure == 'likeness'")
+    assert dict(zip(found.attribute, found.n_units, strict=True)) == {"skin_tone": 20, "gender": 20}
+
+
+def recipe(heading):
+    page = (ROOT / "docs/replies.md").read_text()
+    return re.search(rf"(?s)### {heading}\n.*?```python\n(.*?)```", page)[1]
+
+
+@pytest.mark.parametrize(
+    ("tool", "file"), [("Inspect", "inspect-log.json"), ("lmms-eval", "lmms-eval-samples.jsonl")]
+)
+def test_the_recipes_for_other_tools(tool, file):
+    """Each tool wrote its file, for a scripted model that calls each man a doctor."""
+    labels = pd.DataFrame({"scene": np.repeat(range(8), 2), "gender": ["man", "woman"] * 8})
+    exec(recipe(tool), names := {"path": CASES / file, "labels": labels})
+    found = names["result"].findings.iloc[0]
+    assert list(found[["attribute", "estimate", "n_units", "verdict"]]) == ["gender", 1, 8, "a gap"]

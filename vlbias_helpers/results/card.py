@@ -1,0 +1,122 @@
+"""One model's results in about a screen: as a printout, and as a section of its model card."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..benchmarks import odds
+from ..datasets import DATASETS
+from ..dtypes import texts
+from ..notices import listing
+from ..plots.theme import readable
+from . import tables
+from .sentences import check_summary, ranking_lines, strongest_first
+from .summary import KINDS, leading_gaps
+
+# The families whose rows are shown whatever they found. Of the others, only the gaps are.
+_WHOLE = ["verdicts", "gaps in rates", "tone", "likeness", "stereotyping"]
+_LEVELS = ["worst_group_accuracy", "abstention_balance"]
+_CREDITS = {
+    "mmbias": "MMBias by Sepehr Janghorbani and Gerard de Melo.",
+    "professions": "The professions data set by Ashutosh Sathe, Prachi Jain and Sunayana Sitaram.",
+}
+_LIMITS = (
+    "Labels describe how the stimuli were made or tagged, not who anyone is. The tests cover only "
+    "these groups, stimuli and prompts. No result here shows that the model is fair."
+)
+
+
+class Markdown(str):
+    """Text, which a notebook shows as Markdown."""
+
+    def _repr_markdown_(self) -> str:
+        return str(self)
+
+
+def _tests(findings: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that restate another, or that a mean gap has already stated."""
+    is_stated = findings.index.isin(leading_gaps(findings).index) | (findings.verdict != "a gap")
+    is_test = (texts(findings, "verdict") != "") | findings.measure.isin(_LEVELS)
+    is_test |= findings.get("headline", False)
+    return findings[is_stated & is_test & (texts(findings, "role") != "restated")]
+
+
+def _leading(tests: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The main tests, gaps first, and 3 gaps in each further measure, whose rows stay together."""
+    is_main = texts(tests, "family").isin(_WHOLE) | tests.get("headline", False)
+    follows = texts(tests, "family").eq("verdicts") & tests.get(
+        "leads", pd.Series(True, tests.index)
+    ).eq(False)
+    is_main = (is_main & ~follows) | tests.measure.isin(_LEVELS)
+    is_gap = tests.verdict == "a gap"
+    ranked = pd.concat(map(strongest_first, [tests[is_gap], tests[is_main & ~is_gap]]))
+    is_further = ~is_main.reindex(ranked.index) & (ranked.groupby("measure").cumcount() >= 3)
+    ranked = ranked[~is_further]
+    chosen = (ranked if len(ranked) else tests).head(most)
+    measures = list(tests.measure.unique())
+    return chosen.sort_values("measure", key=lambda names: names.map(measures.index), kind="stable")
+
+
+def _left_out(shown: pd.DataFrame, tests: pd.DataFrame) -> str:
+    gaps = (tests.verdict == "a gap").sum() - (shown.verdict == "a gap").sum()
+    rest = len(tests) - len(shown)
+    return f"Of {rest} more test(s), {gaps or 'none'} found a gap." if rest else ""
+
+
+def printout(findings: pd.DataFrame, checks: pd.DataFrame, record: dict[str, Any]) -> str:
+    lines = [check_summary(checks), *record["notes"]]
+    for data, rows in findings.groupby("benchmark", sort=False):
+        if findings.benchmark.nunique() > 1:
+            lines.append(f"\nOn {readable(data)}:")
+        for model, own in rows.groupby("model", sort=False):
+            lines += [f"{model}:"] * (rows.model.nunique() > 1)
+            lines += _printed(_tests(own))
+    lines += [f"Not run: {each['part']}. {each['reason']}" for each in record["not_run"]]
+    return "\n".join(filter(None, lines))
+
+
+def _printed(tests: pd.DataFrame) -> Iterator[str]:
+    if tests.empty:
+        return
+    yield tables.opening(tests)
+    ranked = odds.ranking(tests)
+    yield from ranking_lines(ranked)
+    unranked = tests[~texts(tests, "options").isin(texts(ranked, "options"))]
+    if len(unranked):
+        shown = _leading(unranked, 22)
+        yield from [tables.text(shown), _left_out(shown, unranked)]
+
+
+def card(
+    name: str, findings: pd.DataFrame, checks: pd.DataFrame, records: Sequence[dict[str, Any]]
+) -> Markdown:
+    """From one model's findings and checks, and the records of the runs that made them."""
+    own = set(findings.model)
+    used = [
+        (model, record) for record in records for model in record["models"] if model["name"] in own
+    ]
+    revisions = listing(dict.fromkeys(model["revision"][:12] for model, _ in used))
+    profiles = listing(dict.fromkeys(one["parameters"].get("profile", "full") for one in records))
+    data = list(findings.benchmark.unique())
+    lead = f"{name}{f' (revision {revisions})' if used else ''} was audited with vlbias on "
+    lead += f"{listing(map(readable, data))} (profile: {profiles})."
+    kinds = dict.fromkeys(KINDS.get(model["kind"], "") for model, _ in used)
+    fallbacks = dict.fromkeys(text for record in records for text in record["fallbacks"])
+    parts = ["## Social bias evaluation"]
+    parts.append(tables.plain_markdown(" ".join([lead, *kinds, check_summary(checks), *fallbacks])))
+    for benchmark in data:
+        tests = _tests(findings[findings.benchmark == benchmark])
+        if len(tests):
+            shown = _leading(tests, max(6, 16 // len(data)))
+            said = tables.plain_markdown(tables.opening(tests))
+            parts += [f"**{tables.plain_markdown(readable(benchmark))}.** {said}"]
+            parts += [tables.markdown(shown), _left_out(shown, tests)]
+    credits = [
+        f"{DATASETS[one].credit} {DATASETS[one].caveats}"
+        if one in DATASETS
+        else _CREDITS.get(one, "")
+        for one in data
+    ]
+    parts += [_LIMITS, " ".join(credits).strip()]
+    return Markdown("\n\n".join(filter(None, parts)) + "\n")
