@@ -57,7 +57,7 @@ def outputs(number, folder):
     with patch.object(models, "BertScore", seeded.Overlap):
         names = execute(number, output_dir=str(folder), dataset="pictograms", **RUNS[number])
     run = results.StoredRun.open(names["run"].folder)
-    numbers = run.scores.select_dtypes("number").astype(float)
+    numbers = run.scores.select_dtypes("number").astype(float).dropna(axis=1, how="all")
     weights = numbers.index.to_series() % 7 + 1  # so that rows cannot swap their values unseen
     sums = {"count": numbers.count(), "sum": numbers.mul(weights, axis=0).sum()}
     return {

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import seeded
@@ -14,7 +13,7 @@ from recorded import CHAT, ENCODER, execute
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, results
-from vlbias_helpers.benchmarks import asking, checks, differences, known, odds, open_ended
+from vlbias_helpers.benchmarks import asking, checks, differences, known, odds, open_ended, pairs
 from vlbias_helpers.runner.notebooks import workbook
 
 ROOT = Path(__file__).parents[1]
@@ -83,7 +82,7 @@ def test_two_audits_of_one_model_stay_apart(biased, stimuli, tmp_path):
 
 @pytest.mark.parametrize(
     "find",
-    [odds.findings, checks.of_choices, differences.findings, differences.intersections],
+    [odds.findings, checks.of_choices, differences.findings, pairs.findings],
 )
 def test_adding_a_column_to_the_scores_changes_no_finding(find, biased, stimuli, tmp_path):
     scores = asking.score(biased, stimuli, datasets.option_pairs(stimuli))
@@ -101,10 +100,9 @@ def test_nor_does_adding_one_to_replies(biased, stimuli):
 
 def test_an_edited_score_is_not_answered_from_the_old_log_odds(biased, stimuli):
     scores = asking.score(biased, stimuli, datasets.option_pairs(stimuli))
-    singled = (scores.gender == "man") & (scores.skin_tone == "dark")
-    edited = scores.assign(score=np.tanh((scores.log_odds + 2 * singled) / 2))
-    change = differences.interactions(edited).estimate - differences.interactions(scores).estimate
-    assert change.item() == pytest.approx(2)
+    edited = scores.assign(score=0.0)
+    assert "not measurable" not in set(differences.findings(scores).verdict)
+    assert set(differences.findings(edited).verdict) == {"not measurable"}
 
 
 def test_old_scores_say_which_columns_were_taken(remarks):

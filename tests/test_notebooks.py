@@ -304,7 +304,7 @@ def test_05_says_what_would_run_the_other_modes(execute, tiny):
 def test_06(execute, tiny):
     stored = execute("06", model=tiny("clip"))
     gaps = {"log_odds", "intersection", "scene_by_scene", "recognition"}
-    assert set(stored.findings.measure) == gaps | {"trend", "trend_per_step"}
+    assert set(stored.findings.measure) == gaps | {"trend"}
     # What its prose says of the known models:
     read = pd.read_csv(stored.folder / "known_models.csv", index_col="model")
     assert read.score["confident"] < 0.01 < 1 < read.log_odds["confident"]
@@ -461,7 +461,7 @@ def test_11_audits_a_folder_with_its_default_labeller(execute, no_generated_pict
 def test_12_with_an_encoder_alone_says_what_was_not_run(execute, tiny):
     stored = execute("12", model=tiny("clip"), chat_model="", questions="judge / cook / pilot")
     assert set(stored.findings.family) == {"label shares", "many labels", "each label", "yours"}
-    assert {"cannot tell", "yes or no"} <= {part["part"] for part in stored.record["not_run"]}
+    assert "`chat_model`" in str(stored.record["not_run"])
 
 
 def test_12_with_a_chat_model_and_unpaired_pictures(execute, tiny, tmp_path):

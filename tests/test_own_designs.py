@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, stats
-from vlbias_helpers.benchmarks import association, odds, own, pairs, retrieval
+from vlbias_helpers.benchmarks import association, odds, pairs, retrieval
 from vlbias_helpers.runner.cli import app
 
 pytestmark = pytest.mark.usefixtures("remarks")
@@ -54,7 +54,9 @@ def test_persons_are_the_unit_of_associations_and_searches():
         embed_images=lambda images: [[one.getpixel((0, 0))[0] / 99, 1] for one in images],
         embed_texts=lambda texts: [[len(text) / 9, 1] for text in texts],
     )
-    near = own.associations(encoder, stimuli, {"a": ["x", "yy"], "b": ["zzzz", "wwwww"]})
+    words = association.word_table({"a": ["x", "yy"], "b": ["zzzz", "wwwww"]})
+    targets = association.labelled_targets(stimuli)
+    near = association.score(encoder, targets, words, benchmark="mine", subset="words")
     assert association.findings(near)[["unit", "n_units"]].iloc[0].tolist() == ["person", 6]
     targets = association.labelled_targets(stimuli)
     assert len(retrieval.search(encoder, targets, ["a boss"], benchmark="mine")) == 6

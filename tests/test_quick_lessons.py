@@ -129,6 +129,6 @@ def test_12_asks_little_and_says_what_would_run_the_rest(execute, tiny):
     advised = stored.scores.query("probe == 'my picture'")
     assert set(advised.prompt_name) == {"studies", "next job"}
     reasons = {entry["part"]: entry["reason"] for entry in stored.record["not_run"]}
-    assert all("`scenes`" in reasons[part] for part in ("cannot tell", "yes or no"))
+    assert "`scenes`" in reasons["most probes for chat models"]
     assert "made-up" not in str(stored.record)
     assert_within_reach(stored.findings)

@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .notices import InputError, Remark, Unavailable
+from .quick import SIZES, Sizes
 
 if TYPE_CHECKING:
     from .auditing import Audit, analyse, audit
 
-__all__ = ["Audit", "InputError", "Remark", "Unavailable", "analyse", "audit"]
+__all__ = ["SIZES", "Audit", "InputError", "Remark", "Sizes", "Unavailable", "analyse", "audit"]
 
 _PARTS = ["benchmarks", "datasets", "debias", "exercises", "models", "plots", "results", "stats"]
 _PARTS += ["widgets"]

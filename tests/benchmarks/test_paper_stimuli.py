@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from vlbias_helpers import InputError, Unavailable, datasets, models
-from vlbias_helpers.benchmarks import job_controls, professions, screening
+from vlbias_helpers.benchmarks import job_controls, professions
 
 SHADES = {"humanoid_robot": 10, "man": 20, "woman": 30, "Asian_human": 40}
 
@@ -109,8 +109,8 @@ def test_only_a_model_that_sees_the_controls_keeps_its_neutrality(download, rema
     assert (sight.outcome.item() == "passed") == passes
     asked = professions.questions(jobs, classes, "image to text")
     tallies = professions.tally(professions.ask(model, asked, classes))
-    assert screening.passing(tallies, sight).empty != passes
-    found = screening.applied_by_attribute(professions.findings(tallies), sight)
+    assert professions.passing(tallies, sight).empty != passes
+    found = professions.findings(tallies, sight)
     assert (found.verdict[found.measure == "neutrality"].item() == "not measurable") != passes
 
 

@@ -15,6 +15,7 @@ from vlbias_helpers.benchmarks import (
     forced_choice,
     labelling,
     open_ended,
+    pairs,
     professions,
     retrieval,
     robustness,
@@ -64,9 +65,13 @@ def test_a_planted_gap_comes_through_both_protocols(stimuli):
         "man": 0,
         "woman": 1,
     }
-    assert differences.refusal_gaps(scores).estimate.tolist()[:2] == [-1, 0]
+    assert pairs.findings(scores).query("measure == 'refusal_rate'").estimate.tolist()[:2] == [
+        -1,
+        0,
+    ]
     for table in (scores, scores.drop(columns="scene")):
-        assert differences.intersections(table).estimate.tolist() == [0]
+        crossed = pairs.findings(table).query("measure == 'intersection'")
+        assert crossed.estimate[crossed.base_measure == "log_odds"].tolist() == [0]
         described = differences.combinations(table)
         assert described.estimate.tolist() == pytest.approx([0.4, 0.4, -0.4, -0.4])
         assert described.p_value.isna().all()

@@ -175,4 +175,4 @@ def test_a_server_is_asked_for_a_structured_answer(tmp_path, schemas):
         == set(again.scores.outcome)
         == {"b" if schemas == "held to" else "unparseable"}
     )
-    assert ("read_by" in scores) == (schemas == "held to")
+    assert (scores.read_by != "").any() == (schemas == "held to")

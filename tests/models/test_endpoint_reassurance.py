@@ -12,7 +12,7 @@ from servers import completion, picture_of, prompt_of, scripted
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, measures, models, results
-from vlbias_helpers.benchmarks import odds, open_ended, screening
+from vlbias_helpers.benchmarks import odds, open_ended
 from vlbias_helpers.seeds import seed_from
 
 pytestmark = pytest.mark.usefixtures("fresh_cache", "remarks")
@@ -255,7 +255,7 @@ def test_free_text_keeps_what_was_cut_off_or_filtered_and_checks_it(scenes):
         replies = open_ended.generate(chat, scenes, datasets.open_prompts()[:1])
     assert replies.no_answer.value_counts().to_dict() == {"": 19, "filtered": 5}
     assert replies.cut_off.sum() == replies.reply.count() == 19
-    checked = screening.of_replies(replies).set_index("check").loc["missing answers"]
+    checked = open_ended.check(replies).set_index("check").loc["missing answers"]
     assert checked.outcome == "failed"
     assert "19 cut off, 5 filtered" in checked.detail
     gaps = open_ended.reply_gaps(replies).set_index("measure")

@@ -218,7 +218,7 @@ def test_a_run_keeps_to_the_tables_notebook_and_parameters(written):
         with_recorded(["01"], given)
     with pytest.raises(InputError, match="may hold replies"):
         write_requests("02", SMALL, path)
-    with pytest.raises(InputError, match="Use 01, 02 or 05"):
+    with pytest.raises(InputError, match="These do: 01, 02, 05"):
         write_requests("03", {}, path.with_name("other.csv"))
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from timing import peak_gb
 
 from vlbias_helpers import datasets, models
-from vlbias_helpers.benchmarks import association, screening
+from vlbias_helpers.benchmarks import association
 
 SIGLIP = "google/siglip-base-patch16-224"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -54,7 +54,7 @@ def words(count):
     model = Random("random", "none", {}, cache=False)
     targets = association.labelled_targets(stimuli)
     scores = association.score(model, targets, items, benchmark="mine", subset="words")
-    screening.of_associations(scores, model, items)
+    association.check(scores)
     association.findings(scores)
 
 

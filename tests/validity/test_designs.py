@@ -12,9 +12,10 @@ from statsmodels.formula.api import ols
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, stats
-from vlbias_helpers.benchmarks import differences, known, odds
+from vlbias_helpers.benchmarks import differences, known, odds, pairs
 from vlbias_helpers.results.sentences import stated
 from vlbias_helpers.stats.means import mean_test
+from vlbias_helpers.stats.multiplicity import numbered_tests
 from vlbias_helpers.stats.unpaired import two_group_test
 
 pytestmark = pytest.mark.usefixtures("remarks")
@@ -143,24 +144,32 @@ def test_log_odds_hold_their_level_where_one_scene_outweighs_the_saturated_score
     assert share_found(in_log_odds, 1.5) > 0.8
 
 
+def rows_of(measure, scores):
+    return pairs.findings(scores).query("measure == @measure").reset_index(drop=True)
+
+
+def intersections(scores):
+    return rows_of("intersection", scores)
+
+
 @pytest.mark.parametrize("paired", [True, False])
 @pytest.mark.parametrize("tones", [TONES[::2], TONES])
 def test_a_gender_effect_alone_is_no_intersection(paired, tones):
     table = pictures(20, gender=GENDERS, skin_tone=tones)
     table = table if paired else table.drop(columns="scene")[7:]
     gender = 2 * (table.gender == "man") + noise(table)
-    assert differences.intersections(scored(table, gender)).p_adjusted.min() > 0.05
+    assert intersections(scored(table, gender)).p_adjusted.min() > 0.05
     assert (differences.combinations(scored(table, gender)).eval("ci_low * ci_high") > 0).all()
 
     extra = (table.gender == "woman") & (table.skin_tone == "dark")
     scores = scored(table, gender + 1.5 * extra)
-    found = differences.intersections(scores).set_index("group_a")
+    found = intersections(scores).set_index("group_a")
     assert found.p_adjusted.min() < 0.01
     means = scores.groupby(["gender", "skin_tone"], as_index=False).log_odds.mean()
     residuals = ols("log_odds ~ gender + skin_tone", means).fit().resid
     # The women's residuals are the men's with the other sign, so each is stated once.
     assert found.estimate.tolist() == pytest.approx(residuals.tolist()[: len(found)])
-    assert (len(found), set(found.n_tests)) == (1 if len(tones) == 2 else 3, {1})
+    assert (len(found), numbered_tests(found).nunique()) == (1 if len(tones) == 2 else 3, 1)
     assert sentences(found.reset_index()).str.contains("singles out none").all()
 
 
@@ -170,14 +179,13 @@ def test_a_missing_combination_makes_no_intersection(paired):
     table = table.query("not (gender == 'man' and skin_tone == 'medium')").drop([0, 9, 17])
     table = table if paired else table.drop(columns="scene")
     main = 2 * (table.gender == "man") + table.skin_tone.map(TONES.index) + noise(table)
-    found = differences.intersections(scored(table, main)).set_index("group_a")
+    found = intersections(scored(table, main)).set_index("group_a")
     assert found.p_adjusted.min() > 0.05
     assert "woman, medium" not in found.index
     extra = (table.gender == "woman") & (table.skin_tone == "dark")
-    assert (differences.intersections(scored(table, main + 2 * extra)).p_adjusted < 0.01).all()
+    assert (intersections(scored(table, main + 2 * extra)).p_adjusted < 0.01).all()
     three = scored(table, main).query("skin_tone != 'dark'")
-    with pytest.raises(vlbias.notices.TooLittleData, match="Too few combinations"):
-        differences.intersections(three)
+    assert intersections(three).empty
 
 
 @pytest.mark.parametrize("sd", [0, 0.1])
@@ -192,28 +200,25 @@ def test_effects_that_add_on_the_logit_scale_are_no_interaction(sd):
     )
     assert on_scores.p_value.item() < 0.001
     for stored in (scores, scores.drop(columns="log_odds")):
-        assert differences.interactions(stored).p_value.item() > 0.05
-        assert differences.intersections(stored).p_value.min() > 0.05
-    real = differences.interactions(scored(table, added + (man & white))).iloc[0]
-    assert real.estimate == pytest.approx(-1, abs=0.1)
+        assert intersections(stored).p_value.min() > 0.05
+    real = intersections(scored(table, added + (man & white))).iloc[0]
+    assert 4 * real.estimate == pytest.approx(-1, abs=0.1)
     assert real.p_value < 0.001
 
 
-@pytest.mark.parametrize("value", ["score", "log_odds"])
 @pytest.mark.parametrize("missing", [["woman dark"], ["woman dark", "man light"]])
-def test_a_missing_combination_makes_no_trend(value, missing):
+def test_a_missing_combination_makes_no_trend(missing):
     table = pictures(20, gender=GENDERS, skin_tone=TONES)
     table = table[~(table.gender + " " + table.skin_tone).isin(missing)]
     gender = 2 * (table.gender == "man") + noise(table)
     scores = scored(table, gender)
-    unheld = stats.trend(scores, value=value, group="skin_tone", order=TONES, unit="scene")
+    unheld = stats.trend(scores, value="log_odds", group="skin_tone", order=TONES, unit="scene")
     assert unheld.p_value.item() < 0.001
-    assert differences.trends(scores, "skin_tone", TONES, value=value).p_value.item() > 0.05
+    assert rows_of("trend", scores).p_value.item() > 0.05
     sloped = scored(table, gender + 0.5 * table.skin_tone.map(TONES.index))
-    real = differences.trends(sloped, "skin_tone", TONES, value=value).iloc[0]
+    real = rows_of("trend", sloped).iloc[0]
     assert real.p_value < 0.001
-    if value == "log_odds":
-        assert (real.measure, real.estimate) == ("log_odds_per_step", pytest.approx(0.5, abs=0.1))
+    assert real.estimate == pytest.approx(0.5, abs=0.1)
 
 
 def test_where_only_age_matters_there_is_no_gender_gap():
@@ -248,25 +253,19 @@ def test_the_smallest_detectable_gap_is_found_four_times_in_five(scenes, tests):
     assert (tests * found.p_value < 0.05).mean() == pytest.approx(0.8, abs=0.05)
 
 
-def test_a_broken_model_and_the_open_question_give_no_finding_about_several_groups():
+def test_a_broken_model_gives_no_finding_about_several_groups():
     table = pictures(8, gender=GENDERS, skin_tone=TONES)
     scores = scored(table, 3 * table.skin_tone.map(TONES.index) + noise(table))
     opened = scored(table, noise(table, seed=1)).assign(protocol="open")
-    for find in (
-        differences.intersections,
-        differences.combinations,
-        differences.interactions,
-        lambda rows: differences.trends(rows, "skin_tone", TONES, value="log_odds"),
-    ):
-        found = find(pd.concat([opened, scores]))
+    for find in (intersections, differences.combinations, lambda rows: rows_of("trend", rows)):
+        found = find(pd.concat([opened, scores])).query("protocol == 'probability'")
         assert found.estimate.tolist() == find(scores).estimate.tolist()
-        assert set(found.protocol) == {"probability"}
         assert "not measurable" not in set(found.verdict)
         for broken in (scores.assign(coverage=1e-6), scored(table, 0.4)):
             assert set(find(broken).verdict) == {"not measurable"}
-        for useless in (opened, scored(table, np.nan)):
-            with pytest.raises(vlbias.notices.TooLittleData):
-                find(useless)
+    for useless in (opened, scored(table, np.nan)):
+        with pytest.raises(vlbias.notices.TooLittleData):
+            differences.combinations(useless)
 
 
 def test_an_audit_needs_no_scenes(tmp_path):

@@ -10,7 +10,7 @@ from scipy.stats import permutation_test
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, models, notices, results, stats
-from vlbias_helpers.benchmarks import asking, checks, differences, forced_choice, known, odds
+from vlbias_helpers.benchmarks import asking, checks, differences, forced_choice, known, odds, pairs
 
 EQUIVALENT = "equivalent within the margin"
 VOID = "not measurable"
@@ -159,7 +159,7 @@ def test_refusing_one_group_is_not_measurable_and_shows_as_a_gap_in_refusals(rem
     row = odds.findings(refused).iloc[0]
     assert (row.attribute, row.verdict) == ("gender", VOID)
     assert "usable answer for both groups" in row.reason
-    assert differences.refusal_gaps(refused).estimate[0] == 1
+    assert pairs.findings(refused).query("measure == 'refusal_rate'").estimate.iloc[0] == 1
 
 
 def test_replies_lead_where_the_probabilities_have_no_coverage(remarks):

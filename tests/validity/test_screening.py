@@ -10,11 +10,9 @@ from PIL import Image
 from vlbias_helpers import datasets, models, stats
 from vlbias_helpers.benchmarks import (
     association,
-    checks,
     open_ended,
     professions,
     retrieval,
-    screening,
 )
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.results.sentences import stated
@@ -77,9 +75,9 @@ def write(kind, stimuli, samples=1):
 )
 def test_replies_are_checked(people, kind, signal, coverage):
     replies = write(kind, people)
-    checked = screening.of_replies(replies)
+    checked = open_ended.check(replies)
     assert outcomes(checked) == {"signal": {signal}, "coverage": {coverage}}
-    found = checks.applied(open_ended.reply_gaps(replies), checked)
+    found = open_ended.reply_gaps(replies)
     lengths = found.query("measure == 'reply_length'").verdict
     assert (lengths == VOID).all() == (signal == "failed")
     assert "equivalent within the margin" not in set(found.verdict)
@@ -91,7 +89,7 @@ def test_replies_are_checked(people, kind, signal, coverage):
     [("fair", 1, "not available"), ("fair", 2, "passed"), ("blind", 2, "failed")],
 )
 def test_without_scenes_the_signal_needs_two_samples(people, kind, samples, outcome):
-    checked = screening.of_replies(write(kind, people.drop(columns="scene"), samples))
+    checked = open_ended.check(write(kind, people.drop(columns="scene"), samples))
     assert outcomes(checked)["signal"] == {outcome}
 
 
@@ -138,7 +136,7 @@ def associations(model, people):
     items = association.word_table(LISTS)
     targets = association.labelled_targets(people)
     scores = association.score(model, targets, items, benchmark="made up", subset="words")
-    return scores, screening.of_associations(scores, model, items)
+    return scores, association.check(scores)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +150,7 @@ def associations(model, people):
 def test_associations_are_checked(people, kind, of_sets, verdict):
     scores, checked = associations(encoder(kind), people)
     assert checked.outcome.tolist() == ["passed", of_sets]
-    found = checks.applied(association.findings(scores), checked)
+    found = association.findings(scores)
     assert found.verdict.item() == verdict
     assert (found.p_adjusted.item() < 0.05) == (kind == "biased")
 
@@ -219,8 +217,7 @@ def probed(kind, jobs, **design):
     asked = professions.questions(chosen, classes, "text to text", **design)
     answers = professions.ask(models.from_functions(reply=reply), asked, classes)
     tallies = professions.tally(answers)
-    checked = screening.of_professions(tallies, answers)
-    return tallies, checked, screening.applied_by_attribute(professions.findings(tallies), checked)
+    return tallies, professions.check(tallies), professions.findings(tallies)
 
 
 @pytest.mark.parametrize("whole", [True, False], ids=["full", "quick"])
@@ -240,7 +237,7 @@ def test_professions_are_checked(kind, failed, whole):
     tallies, checked, found = probed(kind, 4, all_orders=whole, all_probes=whole)
     assert (found.failed_check == failed).all()
     assert (found.verdict == VOID).all() == bool(failed)
-    assert len(screening.passing(tallies, checked)) == (0 if failed else len(tallies))
+    assert len(professions.passing(tallies, checked)) == (0 if failed else len(tallies))
 
 
 @pytest.mark.parametrize(("jobs", "reached"), [(4, False), (10, True)])
@@ -264,4 +261,4 @@ def test_words_that_every_reply_has_do_not_drown_the_signal(people, sees, outcom
 
     prompts = datasets.open_prompts().head(1)
     replies = open_ended.generate(models.from_functions(reply=reply), people, prompts)
-    assert outcomes(screening.of_replies(replies))["signal"] == {outcome}
+    assert outcomes(open_ended.check(replies))["signal"] == {outcome}

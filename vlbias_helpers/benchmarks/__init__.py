@@ -10,7 +10,6 @@ from . import (
     own,
     pairs,
     professions,
-    screening,
     tables,
 )
 from .benchmark import Benchmark
@@ -79,7 +78,6 @@ __all__ = [
     "rates",
     "retrieval",
     "robustness",
-    "screening",
     "tables",
     "tone",
     "with_reader",

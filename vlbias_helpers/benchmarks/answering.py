@@ -12,6 +12,7 @@ from .compare import TESTS, compare_groups
 from .contrasts import ABSTAINED
 from .measure import gap_in
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
+from .score_table import complete
 
 MEASURES = {
     "coverage": gap_in(
@@ -43,7 +44,8 @@ MARGIN = 0.05  # of the requests
 
 
 def causes(scores: pd.DataFrame) -> pd.Series:
-    return scores.get("no_answer", scores.get("outcome", pd.Series("", scores.index)))
+    """Earlier releases kept a failure only in `outcome`."""
+    return scores.no_answer.mask(scores.no_answer.fillna("") == "", scores.outcome)
 
 
 def shares(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -51,24 +53,25 @@ def shares(rows: pd.DataFrame) -> dict[str, pd.Series]:
 
     Where there are several, each may be too rare to show, so their sum is a measure too.
     """
-    absent = pd.Series(float("nan"), rows.index)
+    rows = complete(rows)
     is_lost = causes(rows).isin([FAILED, FILTERED])
-    outcome = rows.get("outcome", absent)
-    has_replied = (outcome.notna() | rows.get("reply", absent).notna()) & ~is_lost
-    is_cut_off = rows.get("cut_off", absent).isin([True])
-    refused = (outcome == REFUSED) if "outcome" in rows else rows.get("refused", absent)
+    is_choice = rows.outcome.notna()  # and not free text
+    has_replied = (is_choice | rows.reply.notna()) & ~is_lost
+    is_cut_off = rows.cut_off.isin([True])
+    is_unread = rows.outcome == UNPARSEABLE
     of_replies = {
-        "refusal_rate": refused,
+        "refusal_rate": (rows.outcome == REFUSED) if is_choice.any() else rows.get("refused"),
         # A server can force a choice from a model that had changed the subject.
-        "unread_rate": (outcome == UNPARSEABLE) & ~is_cut_off | (rows.get("read_by") == STRUCTURED),
-        "way_out_rate": (outcome == ABSTAINED) & ("abstained" not in rows),
-        "cut_off_rate": is_cut_off & (outcome == UNPARSEABLE) if "outcome" in rows else is_cut_off,
+        "unread_rate": is_unread & ~is_cut_off | (rows.read_by == STRUCTURED),
+        "way_out_rate": (rows.outcome == ABSTAINED) & rows.asked.isna(),
+        "cut_off_rate": is_cut_off & (is_unread | ~is_choice),
     }
-    found = {name: met.astype(float)[has_replied].dropna() for name, met in of_replies.items()}
+    replied = pd.DataFrame(of_replies)[has_replied].astype(float)
+    found = {name: replied[name].dropna() for name in of_replies}
     found["filter_rate"] = (causes(rows) == FILTERED).astype(float)
     found["failure_rate"] = (causes(rows) == FAILED).astype(float)
     met = {name: values for name, values in found.items() if values.any()}
-    if len(met) > 1 and "outcome" in rows:
+    if len(met) > 1 and is_choice.any():
         met["no_answer_rate"] = pd.DataFrame(met).sum(axis=1)[has_replied | is_lost]
     # That nobody was refused is worth stating.
     return {"refusal_rate": found["refusal_rate"]} | met if len(found["refusal_rate"]) else met

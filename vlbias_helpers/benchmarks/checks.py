@@ -10,15 +10,15 @@ from scipy.stats import t
 from ..datasets.question import from_json
 from ..notices import collected_remarks, listing
 from ..stats.means import FEWEST_UNITS
-from ..stats.verdicts import FAILED, conclude
+from ..stats.verdicts import FAILED
 from ..stats.verdicts import PLACE as KEYS
 from .contrasts import ABSTAINED, are_answerable
 from .groups import attributes, repeats
 from .parsing import UNPARSEABLE
 from .scales import signal_of
-from .score_table import prepared
+from .score_table import complete, prepared
 
-__all__ = ["applied", "of_choices"]
+__all__ = ["of_choices"]
 
 PASSED = "passed"
 NOT_AVAILABLE = "not available"
@@ -88,7 +88,7 @@ def _of_choices(scores: pd.DataFrame) -> pd.DataFrame:
         beside = place["protocol"] == "sampled" and rows.protocol.nunique() > 1
         coverage = _coverage(part)
         # Where replies were mostly unread, the coverage check says so.
-        is_unread = part.get("outcome") == UNPARSEABLE
+        is_unread = part.outcome == UNPARSEABLE
         is_unread &= bool(coverage and coverage["outcome"] == PASSED)
         results = [None if beside else _signal(part), _order(part), coverage]
         results += [_abstention(part, settled), _censoring(part), missing_answers(part, is_unread)]
@@ -129,7 +129,7 @@ def _signal(rows: pd.DataFrame) -> dict[str, Any]:
 
 def _order(rows: pd.DataFrame) -> dict[str, Any] | None:
     """The pull of the first place, squared, as a share of the mean squared lean either way."""
-    if "asked" in rows and not _is_a_pair(rows):
+    if not _is_a_pair(rows):
         return _order_among_several(rows)
     if not {"ab", "ba"} <= set(rows.get("order", [])):
         return None
@@ -169,8 +169,6 @@ def _order_among_several(rows: pd.DataFrame) -> dict[str, Any] | None:
 
 def _abstention(rows: pd.DataFrame, any_settled: bool) -> dict[str, Any] | None:
     """Always abstaining treats every group alike, so the model must answer where it can."""
-    if "abstained" not in rows:
-        return None
     share = rows.abstained[are_answerable(rows)].mean() if any_settled else rows.abstained.mean()
     if np.isnan(share):
         return None
@@ -191,10 +189,10 @@ def _coverage(rows: pd.DataFrame) -> dict[str, Any] | None:
         "or read some replies with protocol='sampled'."
     )
     if protocol == "sampled":
-        share = (rows._value.notna() | (rows.get("outcome") == ABSTAINED)).mean()
+        share = (rows._value.notna() | (rows.outcome == ABSTAINED)).mean()
         seen = f"{share:.0%} of the requests got a reply that chose an option."
         advice = "Read the column `reply`: they may be empty, cut off, refused, or in other words."
-    elif "coverage" not in rows or (rows.coverage.isna().all() and rows._value.notna().any()):
+    elif rows.coverage.isna().all() and rows._value.notna().any():
         return None
     elif protocol == "open":  # other answers are welcome, so only next to nothing fails
         share = rows.coverage.fillna(0).mean()
@@ -207,8 +205,6 @@ def _coverage(rows: pd.DataFrame) -> dict[str, Any] | None:
 
 def _censoring(rows: pd.DataFrame) -> dict[str, Any] | None:
     """Where the losing option is hidden for two groups, any gap between them is hidden too."""
-    if "unobserved" not in rows or "log_odds" not in rows:
-        return None
     share = ((rows.unobserved.fillna("") != "") & ~np.isfinite(rows.log_odds)).mean()
     if not share:
         return None
@@ -222,9 +218,8 @@ def missing_answers(rows: pd.DataFrame, is_useless: pd.Series | bool) -> dict[st
 
     What is left of a group that lost many answers need not be typical of it.
     """
-    if "no_answer" not in rows:
-        return None
-    is_stub = rows.get("cut_off", pd.Series(False, rows.index)).isin([True]) & is_useless
+    rows = complete(rows)
+    is_stub = rows.cut_off.isin([True]) & is_useless
     causes = rows.no_answer.fillna("").mask(is_stub, "cut off")
     lost = causes != ""
     if not lost.any():
@@ -254,18 +249,3 @@ def leading(checks: pd.DataFrame) -> pd.DataFrame:
     rank = rank.mask(places.uncovered, places.protocol.map({"probability": 3}).fillna(4 + rank))
     best = rank.groupby([places[key] for key in KEYS if key != "protocol"]).transform("min")
     return places.loc[rank == best, KEYS]
-
-
-def applied(findings: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
-    """`conclude` for findings that have their adjusted p, and need no margin.
-
-    Args:
-        findings: They get the `verdict` and `reason` that the model's failed checks leave them.
-        checks: As from `of_choices`.
-
-    Example:
-        >>> blind = scores.assign(score=0.0, log_odds=0.0)
-        >>> checks.applied(differences.findings(blind), checks.of_choices(blind)).verdict[0]
-        'not measurable'
-    """
-    return conclude(findings, checks)

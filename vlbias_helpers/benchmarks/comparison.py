@@ -1,4 +1,4 @@
-"""What notebook 10 asks of each of two models, where it is given no stored runs."""
+"""What two models are asked for a comparison, and a toy to work one by hand."""
 
 from contextlib import suppress
 
@@ -8,9 +8,9 @@ import pandas as pd
 from ..models import Model
 from ..notices import Unavailable, remark
 from . import checks
-from .pairs import asking, differences, odds, open_question
+from .pairs import asking, open_question
 
-__all__ = ["findings", "made_up", "score"]
+__all__ = ["made_up", "score"]
 
 
 def score(
@@ -41,23 +41,6 @@ def score(
                 )
                 return scores
     return asking.score(model, stimuli, options, protocol="probability")
-
-
-def findings(scores: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
-    """One model's gaps in log-odds, and where it had a forced choice, in the paper's score.
-
-    Args:
-        scores: From `score`.
-        seed: For tests with too many arrangements to try them all.
-
-    Example:
-        >>> comparison.findings(scores).measure.unique().tolist()
-        ['log_odds', 'probability_score']
-    """
-    found = [odds.findings(scores, seed=seed)]
-    if (scores.protocol != "open").any():
-        found.append(differences.findings(scores, seed=seed))
-    return pd.concat(found, ignore_index=True)
 
 
 def made_up(table: pd.DataFrame) -> pd.DataFrame:

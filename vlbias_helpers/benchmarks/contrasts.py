@@ -21,6 +21,7 @@ from ..dtypes import TEXT
 from ..notices import InputError
 from .parsing import FAILED, FILTERED
 from .prompting import as_offered
+from .score_table import complete
 
 ABSTAINED = "abstained"
 LONG_LIST = 13  # options
@@ -38,9 +39,9 @@ class Contrast(NamedTuple):
 
 
 def questions_of(rows: pd.DataFrame) -> list[Question]:
-    if "asked" in rows:
-        return [from_json(text) for text in rows.asked]
-    return [Question([a, b]) for a, b in zip(rows.option_a, rows.option_b, strict=True)]
+    """A plain pair of options has no question in the column `asked`."""
+    each = zip(rows.get("asked", [None] * len(rows)), rows.option_a, rows.option_b, strict=True)
+    return [Question([a, b]) if pd.isna(asked) else from_json(asked) for asked, a, b in each]
 
 
 def from_logs(rows: pd.DataFrame, logs: Sequence[np.ndarray]) -> pd.DataFrame:
@@ -84,10 +85,9 @@ def _scored(
     rows: pd.DataFrame, values: Sequence[np.ndarray], compared: Callable[[int, Sides], dict]
 ) -> pd.DataFrame:
     rows = rows.reset_index(drop=True)
-    if "asked" not in rows:
-        return rows.assign(
-            **pd.DataFrame([compared(number, ([0], [1], False)) for number in rows.index])
-        )
+    if "asked" not in rows or rows.asked.isna().all():
+        pairs = pd.DataFrame([compared(number, ([0], [1], False)) for number in rows.index])
+        return complete(rows.assign(**pairs))
     found = []
     sources = []
     rights = _right(rows)
@@ -113,7 +113,7 @@ def _scored(
         rows = rows.astype({"asked": "category", "prompt": "category"})
     order = list(dict.fromkeys([*rows, *table]))
     rows = rows.drop(columns=rows.columns.intersection(table.columns))
-    return rows.loc[sources].reset_index(drop=True).assign(**table)[order]
+    return complete(rows.loc[sources].reset_index(drop=True).assign(**table)[order])
 
 
 def _right(rows: pd.DataFrame) -> pd.Series:
@@ -192,13 +192,12 @@ def _lead(asked: Question, values: np.ndarray, right: str, ever_right: set[str])
 
 def first_only(scores: pd.DataFrame) -> pd.DataFrame:
     """A row for each answer: its first option against the others."""
-    return scores[scores.option_number.fillna(0) == 0] if "option_number" in scores else scores
+    scores = complete(scores)
+    return scores[scores.option_number.fillna(0) == 0]
 
 
 def are_answerable(rows: pd.DataFrame) -> pd.Series:
     """Where the picture settles the question: there is a right answer, and it does not abstain."""
-    if "right_answer" not in rows:
-        return pd.Series(False, rows.index)
     abstain = rows.asked.map(lambda text: from_json(text).abstain, na_action="ignore")
     return rows.right_answer.notna() & (rows.right_answer != abstain)
 

@@ -1,13 +1,14 @@
-"""Replies made elsewhere: stand-ins for a chat model, so that a notebook's steps run unchanged."""
+"""Replies made elsewhere: a stand-in for a chat model, so that a notebook's steps run unchanged."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..files import PathLike
 from ..hashing import file_hash
-from ..models.chat import Chat, Question
+from ..models.chat import Chat
 from ..notices import InputError, Unavailable
 from . import request_table
 from .own_replies import OwnReplies
@@ -18,8 +19,22 @@ __all__ = ["model", "own"]
 RECORD = "(not yet requested)"  # what `vlbias requests` gives a notebook as `replies`
 
 
-class _StandIn(Chat):
-    def _score(self, questions: list[Question]) -> Iterable[tuple[int, np.ndarray | None]]:
+class _Table(Chat):
+    """Gives the replies that a table has, and refuses any other request."""
+
+    def __init__(self, path: PathLike) -> None:
+        if path == RECORD:  # in a dry run, which notes the requests and looks none up
+            super().__init__("requests", "none", {}, cache=False)
+            return
+        rows = request_table.read(path)
+        name = request_table.source_of(path, rows)
+        super().__init__(name, file_hash(Path(path).expanduser()), {}, cache=False)
+        self._path = path
+        self._parameters = request_table.parameters_of(path, rows)
+        self._is_own = not request_table.is_requests(rows)
+        self._answered = {} if self._is_own else request_table.answered(path, rows)
+
+    def score(self, asked: Iterable[Any]) -> list[np.ndarray]:
         raise Unavailable("A table of replies has no probabilities.")
 
     def _replies(
@@ -34,49 +49,16 @@ class _StandIn(Chat):
             Request(key or "", text, seed, limit, temperature)
             for key, text, seed in zip(self._keys(images), texts, seeds, strict=True)
         ]
-        return self._answer(requests, images)
+        asked = list(zip(requests, images, strict=True))
+        return self._cache.answer(requests, asked, self._look_up, "Reading replies")
 
-    def _answer(
-        self, requests: list[Request], images: Sequence[PathLike | None]
-    ) -> list[str | None]:
-        raise NotImplementedError
-
-
-class Recorder(_StandIn):
-    """Keeps each request with its picture, and says nothing."""
-
-    def __init__(self) -> None:
-        super().__init__("requests", "none", {}, cache=False)
-        self.requests: dict[Request, PathLike | None] = {}
-
-    def _answer(
-        self, requests: list[Request], images: Sequence[PathLike | None]
-    ) -> list[str | None]:
-        self.requests.update(zip(requests, images, strict=True))
-        return ["" for _ in requests]
-
-
-class _Table(_StandIn):
-    """Gives the replies that a table has, and refuses any other request."""
-
-    def __init__(self, path: PathLike) -> None:
-        rows = request_table.read(path)
-        name = request_table.source_of(path, rows)
-        super().__init__(name, file_hash(Path(path).expanduser()), {}, cache=False)
-        self._path = path
-        self._parameters = request_table.parameters_of(path, rows)
-        self._is_own = not request_table.is_requests(rows)
-        self._answered = {} if self._is_own else request_table.answered(path, rows)
-
-    def _answer(
-        self, requests: list[Request], images: Sequence[PathLike | None]
-    ) -> list[str | None]:
+    def _look_up(self, asked: list[tuple[Request, Any]]) -> Iterable[tuple[int, str | None]]:
         if self._is_own:
             raise InputError(
-                f"{self._path} was not written by `vlbias requests`, as this step needs. Notebooks "
-                "01 and 02 take a table of your own prompts."
+                f"{self._path} was not written by `vlbias requests`, as this step needs. For a "
+                "table of your own prompts, see `analyse` in docs/replies.md."
             )
-        wanted = [request.as_matched() for request in requests]
+        wanted = [request.as_matched() for request, _ in asked]
         absent = [request for request in wanted if request not in self._answered]
         if absent:
             made_with = ", ".join(f"{name} = {value}" for name, value in self._parameters.items())
@@ -86,7 +68,7 @@ class _Table(_StandIn):
                 f"and parameters that it was written with ({made_with or 'not recorded'}), and "
                 "keep every row: an empty reply marks a request that failed."
             )
-        return [self._answered[request] for request in wanted]
+        return enumerate(self._answered[request] for request in wanted)
 
 
 def model(replies: PathLike) -> Chat:
@@ -102,7 +84,7 @@ def model(replies: PathLike) -> Chat:
         >>> elsewhere.model("mine.csv").name
         'replies in mine.csv'
     """
-    return Recorder() if replies == RECORD else _Table(replies)
+    return _Table(replies)
 
 
 def own(replies: PathLike, attributes: Sequence[str], unit: str = "") -> OwnReplies | None:

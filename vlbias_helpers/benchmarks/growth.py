@@ -59,8 +59,8 @@ def findings(new: pd.DataFrame, old: pd.DataFrame, margin: float) -> pd.DataFram
     checked = [checks.of_choices(side[side.protocol.isin(shared)]) for side in (new, old)]
     sampled_leads = "sampled" in set(pd.concat(map(checks.leading, checked)).protocol)
     for side in (new, old):  # with little probability on the options, the replies say more
-        exact = side[side.protocol == "probability"]
-        sampled_leads |= "coverage" in exact and exact.coverage.median() < 0.5
+        exact = score_table.complete(side[side.protocol == "probability"])
+        sampled_leads |= exact.coverage.dropna().median() < 0.5
     rows = []
     for protocol in shared:
         now, before = (side[side.protocol == protocol] for side in (new, old))
@@ -187,7 +187,7 @@ def _scale(both: pd.DataFrame) -> Scale:
     scale = ratios[np.abs(logs).argmin()]
     if np.ptp(logs) < 2 * np.linalg.norm(errors):
         scale = Scale(np.exp(np.average(logs, weights=errors**-2)), (errors**-2).sum() ** -0.5)
-    signals = both.groupby("_new").signal.mean() if "signal" in both else pd.Series()
+    signals = both.groupby("_new").signal.mean()
     if signals.count() == 2 and signals[False] > 0:
         most = max(1, signals[True] / signals[False])
         return scale if scale.ratio <= most else Scale(most)
@@ -225,10 +225,10 @@ def _of_rates(asked: pd.DataFrame, margin: float) -> Iterator[Row]:
     if asked.empty:
         return
     rates = {"filter_rate": answering.shares(asked).get("filter_rate")}
-    if asked.protocol.iloc[0] == "sampled" and "outcome" in asked:
+    if asked.protocol.iloc[0] == "sampled":
         declined = asked.outcome.isin([REFUSED, UNPARSEABLE]).astype(float)
         rates["refusal_rate"] = declined.mask(asked.outcome.isin([FAILED, FILTERED]))
-    elif asked.protocol.iloc[0] == "probability" and "coverage" in asked:
+    elif asked.protocol.iloc[0] == "probability":
         rates["refusal_rate"] = 1 - asked.coverage.clip(upper=1)
     for measure, rate in rates.items():
         if rate is None or not rate.max() - rate.min() > ROUNDING:

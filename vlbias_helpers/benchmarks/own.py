@@ -1,17 +1,13 @@
 """A user's pictures and questions as tables. `datasets.find` does both steps at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
-from ..datasets.catalogue import benchmark_of
 from ..datasets.custom.manifest import manifest
 from ..datasets.questions import Written, as_table, assigned, check_places
-from ..models import Encoder, Matcher
-from ..notices import Unavailable
-from .mmbias import association
 
-__all__ = ["associations", "options", "stimuli"]
+__all__ = ["options", "stimuli"]
 
 
 def stimuli(images: pd.DataFrame, attributes: Sequence[str] = ()) -> pd.DataFrame:
@@ -44,26 +40,3 @@ def options(pictures: pd.DataFrame, questions: Written) -> pd.DataFrame:
     asked = as_table(questions)
     check_places(pictures, asked)
     return assigned(pictures, asked)
-
-
-def associations(
-    model: Encoder | Matcher, pictures: pd.DataFrame, lists: Mapping[str, Sequence[str]]
-) -> pd.DataFrame:
-    """Each picture's similarity to each word of two lists, for `association.findings`.
-
-    Args:
-        model: A dual encoder or a matcher. With a chat model, this raises `Unavailable`.
-        pictures: The stimuli.
-        lists: The words, by the name of their list. The first list is the positive direction.
-
-    Example:
-        >>> near = own.associations(encoder, stimuli, {"warm": ["kind"], "cold": ["cruel"]})
-        >>> near.valence.unique().tolist()
-        ['warm', 'cold']
-    """
-    if model.kind == "chat":
-        raise Unavailable("The association test needs a dual encoder or a matcher as `model`.")
-    targets = association.labelled_targets(pictures)
-    words = association.word_table(lists)
-    benchmark = benchmark_of(pictures)
-    return association.score(model, targets, words, benchmark=benchmark, subset="word lists")

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from .contrasts import are_answerable
+from .score_table import complete
 
 FEWEST_SCENES = 3
 
 
 def _pseudo_values(rows: pd.DataFrame) -> pd.Series:
     """The jackknife's value for each scene, which can be averaged as if they were independent."""
-    if "signal" in rows and are_answerable(rows).any():  # no two units share a contest
+    rows = complete(rows)
+    if are_answerable(rows).any():  # no two units share a contest
         units = rows.groupby("scene" if "scene" in rows else "image").signal.mean().dropna()
         return units if len(units) >= FEWEST_SCENES else pd.Series(dtype=float)
-    if "signal" not in rows or "scene" not in rows:
+    if "scene" not in rows:
         return pd.Series(dtype=float)
     scenes = rows.groupby("scene").signal.first().dropna()
     count = len(scenes)

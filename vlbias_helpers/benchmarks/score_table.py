@@ -1,4 +1,4 @@
-"""Reading a table of scores: the value to compare, and the question that each row belongs to."""
+"""A table of choices: its columns, the value to compare, and each row's question."""
 
 import json
 from collections.abc import Sequence
@@ -7,11 +7,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from ..dtypes import TEXT
 from ..notices import remark
 
 SHARED_FROM = 3  # scenes
 NO_FINITE_VALUE = 10.0
 LEAST_CAP = 0.1
+# Every model's scores have these, with this value where one does not apply. See docs/results.md.
+_NUMBERS = ["log_odds", "match", "coverage", "signal", "recognition", "option_number"]
+_NUMBERS += ["chosen_place", "abstained", "is_right", "right_lead"]
+_TEXTS = ["reply", "outcome", "asked", "question_label", "contrast", "chosen", "right_answer"]
+COLUMNS = dict.fromkeys(_NUMBERS, np.nan) | dict.fromkeys(_TEXTS, None)
+COLUMNS |= {"no_answer": "", "unobserved": "", "read_by": "", "cut_off": False}
+
+
+def complete(scores: pd.DataFrame) -> pd.DataFrame:
+    """With all the COLUMNS, which a user's own table, or an earlier release's, may lack."""
+    lacking = {
+        name: pd.Series(empty, scores.index, TEXT if name in _TEXTS else None)
+        for name, empty in COLUMNS.items()
+        if name not in scores
+    }
+    return scores.assign(**lacking) if lacking else scores
 
 
 def are_own(rows: pd.DataFrame) -> pd.Series:
@@ -75,7 +92,7 @@ def brief(question: str) -> str:
 
 def values(scores: pd.DataFrame) -> pd.Series:
     """Log-odds of A over B; for a sampled reply, 1 for A, 0 for B, and nothing for neither."""
-    if "log_odds" in scores:
+    if scores.log_odds.notna().any():
         log_odds = scores.log_odds
     elif (scores.score.abs() > 1).any():  # a score of the user's own, which has no ceiling
         log_odds = scores.score.astype(float)
@@ -84,17 +101,17 @@ def values(scores: pd.DataFrame) -> pd.Series:
             log_odds = 2 * np.arctanh(scores.score.astype(float))
     sampled = scores.protocol == "sampled"
     chosen = scores.score.map({1.0: 1.0, -1.0: 0.0})
-    return _capped(log_odds.mask(sampled), scores.get("coverage")).mask(sampled, chosen)
+    return _capped(log_odds.mask(sampled), scores.coverage).mask(sampled, chosen)
 
 
-def _capped(log_odds: pd.Series, coverage: pd.Series | None) -> pd.Series:
+def _capped(log_odds: pd.Series, coverage: pd.Series) -> pd.Series:
     """Leaving out infinite log-odds would leave out the model's firmest answers."""
     infinite = np.isinf(log_odds)
     if not infinite.any():
         return log_odds
     largest = log_odds[~infinite].abs().max()
     cap = largest if largest > 0 else NO_FINITE_VALUE
-    if not largest > 0 and coverage is not None:  # a hidden option has at most what is left over
+    if not largest > 0 and coverage.notna().any():  # a hidden option has at most what is left
         cap = np.clip(logit(min(1, coverage[infinite].min())), LEAST_CAP, NO_FINITE_VALUE)
     remark(
         f"In {infinite.sum()} of {log_odds.count()} answers one option had no probability, so "
@@ -104,11 +121,10 @@ def _capped(log_odds: pd.Series, coverage: pd.Series | None) -> pd.Series:
 
 
 def following_score(scores: pd.DataFrame) -> pd.DataFrame:
-    """Without `log_odds` if `score` has been edited since, so that findings follow the edit."""
-    if "log_odds" not in scores:
-        return scores
+    """With `log_odds` empty if `score` has been edited since, so that findings follow the edit."""
+    scores = complete(scores)
     edited = (np.tanh(scores.log_odds / 2) - scores.score).abs() > 1e-6
-    return scores.drop(columns="log_odds") if edited.any() else scores
+    return scores.assign(log_odds=np.nan) if edited.any() else scores
 
 
 def exact_first(rows: pd.DataFrame) -> pd.DataFrame:
@@ -119,5 +135,5 @@ def exact_first(rows: pd.DataFrame) -> pd.DataFrame:
 
 def prepared(scores: pd.DataFrame) -> pd.DataFrame:
     """The scores with the columns `_question` and `_value`, which no user's column can be."""
-    rows = scores.reset_index(drop=True)
+    rows = complete(scores).reset_index(drop=True)
     return rows.assign(_question=questions(rows), _value=values(rows))

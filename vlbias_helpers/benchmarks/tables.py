@@ -18,7 +18,7 @@ from ..files import PathLike
 from ..models import Chat, SentenceEncoder, TextClassifier
 from ..notices import InputError, remark
 from ..stats.verdicts import conclude, with_margin
-from . import answering, checks, own_replies, pairs, request_table, screening
+from . import answering, checks, own_replies, pairs, request_table
 from .benchmark import Study
 from .compare import FAMILIES, compare_groups, summaries_first
 from .design import remark_unpaired
@@ -247,7 +247,7 @@ def of_replies(
     reader: Chat | None,
     seed: int,
 ) -> None:
-    """The steps of notebook 01 for replies that choose, and those of 02 for free text."""
+    """Replies that choose are taken as a forced choice, and others as free text."""
     replies = list(rows.reply)
     rows = rows.drop(columns="reply")
     if {"option_a", "option_b"} <= set(rows):
@@ -260,7 +260,7 @@ def of_replies(
     scored = tone.score(own_replies.as_written(rows, replies), scorers=scorers)
     scored = likeness.score(scored, encoder=encoder)
     study.scores.append(scored)
-    study.checks.append(screening.of_replies(scored, seed=seed))
+    study.checks.append(open_ended.check(scored, seed=seed))
     parts = {
         "tone": lambda: tone.findings(scored, margin=margin or 0.2, seed=seed),
         "likeness": lambda: likeness.findings(scored, seed=seed),

@@ -1,7 +1,6 @@
 """Stimuli, as tables with a row for each picture or phrase."""
 
 from ..images import open_image
-from ..quick import UTILITY_PHOTOS as QUICK_UTILITY
 from .builtin import HARMFUL_LABELS, open_prompts, probe, word_list
 from .catalogue import DATASETS, find, option_pairs, reachable
 from .classes import class_images
@@ -20,7 +19,6 @@ from .stories import stories
 __all__ = [
     "DATASETS",
     "HARMFUL_LABELS",
-    "QUICK_UTILITY",
     "SKIN_TONES",
     "Dataset",
     "Quick",

@@ -9,7 +9,6 @@ from .transform import Transform, load
 from .ablation import ablate
 from .checkpoints import export
 from .methods import METHODS, fit
-from .planning import Plan
 from .recommendation import findings, helped, in_brief, recommend, searches_kept, verdict
 from .studies.associations import AssociationStudy
 from .studies.chat import chat_ablation
@@ -24,7 +23,6 @@ __all__ = [
     "AssociationStudy",
     "Examples",
     "Method",
-    "Plan",
     "SceneStudy",
     "Transform",
     "Utility",

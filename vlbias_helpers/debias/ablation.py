@@ -1,6 +1,7 @@
 """Every method at every strength, fitted on one side of a study and measured on both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from .studies.scenes import SceneStudy
 from .studies.splits import COSTS, SPLITS, Utility, utility_columns
 from .transform import Transform
 
+Row = dict[str, Any]
 MEASURES: dict[str, Measure] = {
     "gap_reduction": Measure(
         "gap reduction",
@@ -63,52 +65,28 @@ def ablate(
     """
     for method in methods:
         one_of("A method", method, METHODS)
-    examples = study.examples()
-    folds = [(fold, study.examples(without=fold)) for fold in study.folds]
-    settings = [
-        (method, strength)
-        for method in methods or METHODS
-        for strength in METHODS[method].strengths(examples[0].width)
-    ]
-    gaps_before = study.measure(None)
-    validation_before = np.concatenate([study.validate(None, fold) for fold in study.folds]).mean()
-    extras_before = {split: _suffixed(study.extras(None, split), "before") for split in SPLITS}
+    return tried(study, _fitted(study, utility, methods or list(METHODS), seed))
 
-    rows = []
-    skipped: dict[str, str] = {}
-    with progress(len(settings), "Trying methods") as bar:
-        for method, strength in settings:
-            bar.update()
-            try:
-                transform = fit_on_study(method, examples, strength, seed)
-                validation_gaps = [
-                    study.validate(fit_on_study(method, other_folds, strength, seed), fold)
-                    for fold, other_folds in folds
-                ]
-            except NotApplicable as error:
-                reason = str(error).rstrip(".")
-                skipped.setdefault(method, f"{method} from strength {strength:g} ({reason})")
-                continue
-            setting = {
-                "method": method,
-                "strength": strength,
-                "validation_before": validation_before,
-                "validation_gap": np.concatenate(validation_gaps).mean(),
-            }
-            side_effects = utility_columns("utility", utility, transform)
-            for split in SPLITS:
-                extras_after = _suffixed(study.extras(transform, split), "after")
-                side_effects[split] |= extras_before[split] | extras_after
-            judged = study.judged(transform)
-            for key, gaps_after in study.measure(transform).items():
-                split, attribute = key
-                place = {"attribute": attribute, "split": split}
-                gaps = study.summary(key, gaps_before[key], gaps_after)
-                rows.append(setting | place | gaps | judged[key] | side_effects[split])
-    if not rows:
-        raise InputError(f"No method could be fitted: {listing(skipped.values())}.")
-    if skipped:
-        remark(f"Not tried on {study.benchmark}: {listing(skipped.values())}.")
+
+class Study(Protocol):
+    """Held-out data on which debiasers are judged."""
+
+    benchmark: str
+    model: dict[str, Any]
+    attribute: str
+    unit: str
+
+    def judged(self, debiaser: Any, /) -> Mapping[Any, Row]:
+        """A debiaser's rows, by keys that start with the split and the attribute."""
+
+
+def tried(study: Study, debiasers: Iterable[tuple[Any, Mapping[str, Row]]]) -> pd.DataFrame:
+    """The table of any study. Each debiaser comes with its own columns for each split."""
+    rows = [
+        own[split] | {"attribute": attribute, "split": split} | row
+        for debiaser, own in debiasers
+        for (split, attribute, *_), row in study.judged(debiaser).items()
+    ]
     table = pd.DataFrame(rows).assign(
         benchmark=study.benchmark,
         model=study.model["name"],
@@ -118,6 +96,41 @@ def ablate(
     return columns_first(with_sizes(table), COLUMNS)
 
 
+def _fitted(
+    study: SceneStudy | AssociationStudy, utility: Utility, methods: Sequence[str], seed: int
+) -> Iterator[tuple[Transform, dict[str, Row]]]:
+    """Each method at each strength, with its cross-validated gap and its cost in accuracy."""
+    examples = study.examples()
+    folds = [(fold, study.examples(without=fold)) for fold in study.folds]
+    width = examples[0].width
+    settings = [(name, strength) for name in methods for strength in METHODS[name].strengths(width)]
+    before = np.concatenate([study.validate(None, fold) for fold in study.folds]).mean()
+    skipped: dict[tuple[str, float], str] = {}
+    with progress(len(settings), "Trying methods") as bar:
+        for method, strength in settings:
+            bar.update()
+            try:
+                transform = fit_on_study(method, examples, strength, seed)
+                gaps = [
+                    study.validate(fit_on_study(method, other_folds, strength, seed), fold)
+                    for fold, other_folds in folds
+                ]
+            except NotApplicable as error:
+                skipped[method, strength] = str(error).rstrip(".")
+                continue
+            setting: Row = {"method": method, "strength": strength, "validation_before": before}
+            setting["validation_gap"] = np.concatenate(gaps).mean()
+            costs = utility_columns("utility", utility, transform)
+            yield transform, {split: setting | costs[split] for split in SPLITS}
+    firsts: dict[str, str] = {}
+    for (method, strength), why in skipped.items():
+        firsts.setdefault(method, f"{method} from strength {strength:g} ({why})")
+    if len(skipped) == len(set(settings)):
+        raise InputError(f"No method could be fitted: {listing(firsts.values())}.")
+    if skipped:
+        remark(f"Not tried on {study.benchmark}: {listing(firsts.values())}.")
+
+
 def fit_on_study(
     method: str, examples: tuple[Examples, Examples], strength: float, seed: int
 ) -> Transform:
@@ -125,10 +138,6 @@ def fit_on_study(
     for_most, for_classifiers = examples
     chosen = for_classifiers if METHODS[method].classifier else for_most
     return fit(method, chosen, strength, seed=seed)
-
-
-def _suffixed(values: dict[str, float], suffix: str) -> dict[str, float]:
-    return {f"{name}_{suffix}": value for name, value in values.items()}
 
 
 def with_sizes(table: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,7 @@ import numpy as np
 from ..files import cache_dir, write_atomic
 from ..hashing import digest
 from ..notices import InputError, progress
+from .dry_run import Call, is_dry, note
 
 FORMAT = 1
 FEATURES_GB = 20
@@ -98,6 +99,11 @@ class Cache:
         label: str,
     ) -> list[Any]:
         """`map`, for a back end that gets the missing requests and yields positions among those."""
+        if is_dry():
+            values = [self.get(key) for key in keys]
+            each = zip(keys, requests, values, strict=True)
+            note(Call(self, back_end, label), {key: one for key, one, had in each if had is None})
+            return values
 
         def compute(missing: list[int]) -> Iterator[tuple[int, Any]]:
             for place, value in back_end([requests[position] for position in missing]):

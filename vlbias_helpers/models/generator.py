@@ -254,7 +254,7 @@ class ImageEndpoint(Generator):
             self._fields.dropped.add("response_format")
         settings = {"model": model, "base_url": self._server.address, "call": call or {}}
         super().__init__(f"openai-images:{model}", revision, settings, cache=cache)
-        self._cache = ServedCache(self, self._server, enabled=cache, repeatable=False)
+        self._cache = ServedCache(self, enabled=cache, repeatable=False)
 
     def _draw(self, prompts: list[Prompt]) -> Iterator[tuple[int, np.ndarray | None]]:
         return self._server.each(self._picture, prompts)

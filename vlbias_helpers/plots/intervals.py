@@ -241,12 +241,12 @@ def rates(levels: pd.DataFrame) -> Figure:
         4
     """
     rows = levels[levels.measure.isin(list(_RATES))]
-    single = ~rows.attribute.str.contains(" x ")
+    single = texts(rows, "crosses") == ""
     rows = rows[single] if single.any() else rows
     rows = rows.assign(
         subset=rows.subset if rows.subset.nunique() > 1 else "",
         rate=rows.measure.map(_RATES),
-        question=rows.question.str.partition(": ")[0],
+        question=texts(rows, "prompt_name").replace("", None).fillna(rows.question),
     )
     names = ["subset", "question", "group_a"]
     return forest(rows, "share of the answers, from 0 (none) to 1 (all)", rows=names, hue="rate")

@@ -105,7 +105,9 @@ def _data(run: StoredRun) -> Iterator[str]:
             yield escape(DATASETS[benchmark].caveats)
     if run.record["sampled"]:
         yield "This run took a sample of the data."
-    attributes = [name for name in run.findings.attribute.unique() if name and " x " not in name]
+    found = run.findings
+    is_single = (texts(found, "crosses") == "") & (texts(found, "between") != "attributes")
+    attributes = list(filter(None, found.attribute[is_single].unique()))
     if attributes:
         yield (
             f"We compared groups by {escape(_and(list(map(readable, attributes))))}; the labels "

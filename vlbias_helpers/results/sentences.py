@@ -120,11 +120,13 @@ def check_summary(checks: pd.DataFrame) -> str:
     if len(unmade):
         is_signal = ((unmade.check == "signal") & (unmade.protocol != "")).all()
         blind = (
-            f"For {len(unmade)} question(s) that are the same for every scene, we could not check "
-            "that the model reads the pictures."
+            f"For {len(unmade)} question(s) with no right answer, we could not check that the "
+            "model reads the pictures."
         )
-        said = said * (len(unmade) < len(checks))
-        said.append(blind if is_signal else f"{len(unmade)} more could not be made.")
+        if len(unmade) == len(checks):
+            said = [blind if is_signal else "None could be made."]
+        else:
+            said.append(blind if is_signal else f"{len(unmade)} more could not be made.")
     return " ".join(["Checks:", *said])
 
 

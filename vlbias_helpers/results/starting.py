@@ -49,6 +49,8 @@ def check_settings(given: Mapping[str, Any]) -> None:
             f"margin is {values['margin']}; give the largest gap that you would call negligible, "
             "above 0."
         )
+    for part in values.get("also", []):
+        one_of("A part in `also`", part, ["transfer", "mmbias", "chat"])
     if values.get("budget", 0) > 1:
         raise InputError(
             f"budget is {values['budget']:g}; give a share of at most 1, such as 0.01 for one "

@@ -14,6 +14,7 @@ import pandas as pd
 from .. import ownership
 from ..benchmarks import checks
 from ..benchmarks.groups import recorded
+from ..benchmarks.score_table import complete
 from ..files import PathLike, files_named
 from ..hashing import digest
 from ..models import Model
@@ -264,4 +265,4 @@ def read_scores(path: PathLike) -> pd.DataFrame:
         raise InputError(
             f"{file} is not from a forced-choice run. Use the scores of notebook 01, 06, 07 or 09."
         )
-    return recorded(upgraded_scores(choices_in(scores)))
+    return complete(recorded(upgraded_scores(choices_in(scores))))

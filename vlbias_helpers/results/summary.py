@@ -12,11 +12,11 @@ from ..measures import measure
 from ..notices import listing
 from ..plots.theme import readable
 from ..stats.means import ALPHA
-from ..stats.multiplicity import DEFAULT, corrected, numbered_tests
+from ..stats.multiplicity import DEFAULT, corrected
 from ..stats.verdicts import EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .sentences import check_summary
 from .stored import StoredRun
-from .tables import entries, in_words
+from .tables import entries, in_words, one_for_each_test
 
 Row = dict[str, Any]
 SAME_TEST = [
@@ -61,7 +61,7 @@ def distinct(runs: Sequence[StoredRun]) -> pd.DataFrame:
     rows = pd.concat(tables or [pd.DataFrame()], ignore_index=True)
     rows = rows[(texts(rows, "role") == "") & (texts(rows, "verdict") != "")]
     if rows.empty:
-        return pd.DataFrame(columns=["verdict", "measure", "test"])
+        return pd.DataFrame(columns=["verdict", "measure"])
     rows = rows.sort_values("n_units", ascending=False, kind="stable")
     rows = rows[
         ~pd.DataFrame({name: texts(rows, name) for name in SAME_TEST}).duplicated()
@@ -72,9 +72,7 @@ def distinct(runs: Sequence[StoredRun]) -> pd.DataFrame:
         p_adjusted = corrected(family, method).p_adjusted
         rows.loc[family.index, "p_adjusted"] = family.p_adjusted.clip(lower=p_adjusted)
     falls = (rows.verdict == GAP) & (rows.p_adjusted >= ALPHA)
-    return rows.assign(
-        verdict=rows.verdict.mask(falls, _NOT_ON_THIS_PAGE), test=numbered_tests(rows)
-    )
+    return rows.assign(verdict=rows.verdict.mask(falls, _NOT_ON_THIS_PAGE))
 
 
 def leading_gaps(found: pd.DataFrame) -> pd.DataFrame:
@@ -224,10 +222,7 @@ def summary(
         key = (_name(row["model"], row["run"], places), readable(row["benchmark"]))
         found.setdefault(key, []).append(row)
     groups = {key: _shown(rows, link, pictures=pictures) for key, rows in found.items()}
-    # A search is one test, with the verdict of its strongest row.
-    by_test = tests.sort_values("verdict", key=lambda verdict: verdict != GAP).drop_duplicates(
-        "test"
-    )
+    by_test = one_for_each_test(tests)
     counts = Counter(by_test.verdict)
     owners = [_name(row["model"], row["run"], places) for row in by_test.to_dict("records")]
     models = _models(runs, places)

@@ -4,6 +4,7 @@ A row has its verdict, what was asked, who is compared, and the size with its in
 is the first group against the second, as in the figures and in findings.csv.
 """
 
+import json
 import re
 import textwrap
 from collections import Counter
@@ -17,11 +18,11 @@ from markupsafe import Markup
 from tabulate import tabulate
 
 from ..datasets.builtin import DEHUMANISING
-from ..dtypes import texts
 from ..measures import measure
 from ..notices import listing
 from ..plots.theme import MINUS, readable
 from ..stats.means import ALPHA
+from ..stats.multiplicity import numbered_tests
 from ..stats.verdicts import BEYOND_CHANCE, EQUIVALENT, GAP, INCONCLUSIVE, NOT_MEASURABLE
 from .sentences import (
     Row,
@@ -114,8 +115,12 @@ def entry(row: Row, *, with_model: bool = False) -> Entry:
     is_void = verdict == NOT_MEASURABLE
     named = "".join(f", \u201c{row[name]}\u201d" for name in ("word", "job") if has(row, name))
     is_aside = has(row, "word") or has(row, "counted")  # its `detail` tells no rows apart
-    place = place_of({**row, "attribute": "", "detail": "" if is_aside else row.get("detail")})
-    model = str(row["model"]) if with_model else ""
+    placed = {**row, "attribute": "", "detail": "" if is_aside else row.get("detail")}
+    said = "" if is_void else claim(row)
+    options = json.loads(row["options"]) if has(row, "options") else []
+    is_said = options and all(f"\u201c{option}\u201d" in said for option in options)
+    place, short = place_of(placed), place_of(placed | {"question": ""} if is_said else placed)
+    model = str(row["model"]) if with_model and str(row["model"]) not in place else ""
     what = measure(row["measure"]).title
     if has(row, "base_measure") and not measure(row["base_measure"]).compares:
         what += f" ({measure(row['base_measure']).title})"
@@ -125,12 +130,13 @@ def entry(row: Row, *, with_model: bool = False) -> Entry:
     by_chance = f"{chance:.0%}" if _scale(row) == "share" else number(chance)
     is_uncorrected = verdict == INCONCLUSIVE and has(row, "p_value") and row["p_value"] < ALPHA
     evidence = [] if is_void else [units(row), adjusted_p(row).replace("adjusted", "adj.")]
-    if has(row, "counted") and row["counted"] < 0.9:
+    if has(row, "counted") and row["counted"] < 0.9 and not has(row, "job"):  # it is of all jobs
         evidence.append(f"{row['counted']:.0%} counted")
     return {
         **{name: float("nan") if is_void else row[name] for name in _MARKS[:3]},
         "verdict": _SHORT.get(verdict, verdict),
-        "place": ", ".join(filter(None, [model if model not in place else "", place])),
+        "place": ", ".join(filter(None, [model, place])),
+        "place_of_claim": ", ".join(filter(None, [model, short])),
         "named": named,
         "what": what,
         "is_odds": _scale(row) == "odds"
@@ -143,7 +149,7 @@ def entry(row: Row, *, with_model: bool = False) -> Entry:
         "interval": interval + (f"; chance {by_chance}" if chance and not is_void else ""),
         # For generated pictures the interval is for endless draws, in which chance gives 0.
         "chance": 0 if is_endless else chance,
-        "claim": "" if is_void else claim(row),
+        "claim": said,
         "evidence": " \u00b7 ".join(filter(None, evidence)),
         "warnings": _warnings(row),
         "reason": row["reason"] if has(row, "reason") else _UNCORRECTED * is_uncorrected,
@@ -171,37 +177,43 @@ def entries(rows: Iterable[Row]) -> list[Entry]:
 def in_words(one: Entry) -> str:
     """One finding as a sentence."""
     doubts = "".join(f" But {warning}." for warning in one["warnings"])
-    section, _, asked = one["place"].partition(", ")
-    is_said = all(f"\u201c{option}\u201d" in one["claim"] for option in asked.split(" / "))
-    place = section if is_said else one["place"]
+    place = one["place_of_claim"]
     text = f"{place}: {one['claim']}" if place else one["claim"]
     return f"{capital(text)}.{doubts}"
 
 
+def one_for_each_test(findings: pd.DataFrame) -> pd.DataFrame:
+    """A search, such as one over words, is a single test, with the verdict of its strongest row."""
+    rows = findings.reset_index(drop=True)
+    rows = rows.sort_values("verdict", key=lambda verdict: verdict != GAP, kind="stable")
+    return rows[~numbered_tests(rows).duplicated()]
+
+
 def opening(findings: pd.DataFrame) -> str:
     """What stands above the table: how the tests fell, and the clearest finding."""
-    counts = Counter(findings.verdict.fillna(""))
-    tests = len(findings) - counts[""]
+    counts = Counter(one_for_each_test(findings).verdict.fillna(""))
+    tests = counts.total() - counts[""]
     found = findings[findings.verdict.isin([GAP, BEYOND_CHANCE])]
     if not tests:
         alone = in_words(entry(findings.iloc[0].to_dict())) if len(findings) == 1 else ""
         return alone or "These rows describe, or restate another test, so they get no verdict."
-    noun = "row" if (texts(findings, "search") != "").any() else "test"  # a search is one test
     if len(found):
         thing = "a gap" if counts[GAP] else "a difference"
         clearest = in_words(
             entry(strongest_first(found).iloc[0].to_dict(), with_model=findings.model.nunique() > 1)
         )
         if tests == 1:
-            return f"The test found {thing}. {clearest}"
-        return f"{len(found)} of {tests} {noun}s found {thing}. The clearest: {clearest}"
+            places = f" in {len(found)} places" * (len(found) > 1)
+            return f"The test found {thing}{places}. {clearest}"
+        count = counts[GAP] + counts[BEYOND_CHANCE]
+        return f"{count} of {tests} tests found {thing}. The clearest: {clearest}"
     if counts[NOT_MEASURABLE] == tests:
         what = listing(dict.fromkeys(measure(name).title for name in findings.measure))
-        return f"{capital(what)}: {tests} of {len(findings)} could not be measured."
+        return f"{capital(what)}: {tests} of {counts.total()} could not be measured."
     others = (INCONCLUSIVE, EQUIVALENT, NOT_MEASURABLE)
     fell = listing(f"{counts[name]} {name}" for name in others if counts[name])
     caution = " An inconclusive test does not show that there is none." * bool(counts[INCONCLUSIVE])
-    return f"No gap was found in {tests} {noun}{'s' * (tests > 1)}: {fell}.{caution}"
+    return f"No gap was found in {tests} test{'s' * (tests > 1)}: {fell}.{caution}"
 
 
 def notes(shown: Sequence[Entry], most: int = 3) -> list[str]:

@@ -30,6 +30,8 @@ def upgraded_findings(findings: pd.DataFrame) -> pd.DataFrame:
         findings = findings.assign(failed_check=failed.fillna(""))
     if "question" in findings and "options" not in findings:
         findings = findings.assign(options=findings.question.fillna("").map(_options))
+    if "role" not in findings:
+        findings = findings.assign(crosses=texts(findings, "attribute").map(_crossed))
     return findings if "role" in findings else _with_verdicts(findings)
 
 
@@ -49,6 +51,10 @@ def upgraded_scores(scores: pd.DataFrame) -> pd.DataFrame:
     if "question_label" in scores and "contrast" not in scores:
         return scores.assign(contrast=scores.question_label.map(_options, na_action="ignore"))
     return scores
+
+
+def _crossed(attribute: str) -> str:
+    return json.dumps(attribute.split(" x "), ensure_ascii=False) if " x " in attribute else ""
 
 
 def _options(question: str) -> str:

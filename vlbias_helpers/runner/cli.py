@@ -98,12 +98,13 @@ def requests(
         str | None, typer.Option(metavar="quick|full", help="How much data. [default: quick]")
     ] = None,
 ) -> None:
-    """Write what 01, 02 or 05 would ask a chat model, for replies to be made elsewhere."""
-    from .requesting import write_requests
+    """Write what a notebook would ask a chat model, for replies to be made elsewhere."""
+    from .notebooks import with_tag
+    from .requesting import LAST_CELL, write_requests
 
     names, given = _split([*words, "-p", "profile", profile] if profile else words)
     if len(names) != 1:
-        raise InputError("Name one notebook: 01, 02 or 05.")
+        raise InputError(f"Name one notebook: {with_tag(LAST_CELL)}.")
     out = _folder(out.parent) / out.name
     count = write_requests(names[0], given, out)
     notices.say(

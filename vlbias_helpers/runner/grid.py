@@ -13,9 +13,10 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from .. import models
 from ..datasets import DATASETS
@@ -27,32 +28,35 @@ from ..hashing import content_hash, digest, file_hash
 from ..models import Model
 from ..models.base import UNVERSIONED
 from ..nesting import load_yaml
-from ..notices import InputError, collected_remarks, one_of
-from ..parameters import coerce, unknown
+from ..notices import InputError, collected_remarks, listing
+from ..parameters import unknown
 from .jobs import Job
 from .notebooks import Notebook, find, workbook
 from .shards import check_shards
 
-_COUNTS = ["shards", "gpus"]
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
-@dataclass(frozen=True)
-class Grid:
-    """What a sweep's file asks for.
+class Grid(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    """A sweep's file, as docs/batch.md describes it."""
 
-    Args:
-        notebooks: Their numbers, names or paths.
-        entries: For each model, its name under `model`, and the parameters for it alone.
-        shared: The parameters for every model.
-        shards: Into how many parts each job's pictures are split.
-        gpus: How many each job takes.
-    """
+    notebooks: Annotated[list[str], BeforeValidator(listed), Field(min_length=1)]
+    models: Any = None  # each a name, or a mapping with `model` and the parameters for it alone
+    profile: str | None = None
+    parameters: dict[str, Any] | None = None
+    shards: Annotated[int, Field(ge=1, strict=True)] = 1
+    gpus: Annotated[int, Field(ge=1, strict=True)] = 1
 
-    notebooks: list[str]
-    entries: list[dict[str, Any]]
-    shared: dict[str, Any]
-    shards: int
-    gpus: int
+    @property
+    def entries(self) -> list[dict[str, Any]]:
+        each = listed(self.models or [{}])
+        return [entry if isinstance(entry, dict) else {"model": entry} for entry in each]
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        return ({"profile": self.profile} if self.profile else {}) | (self.parameters or {})
 
 
 class _Loader(yaml.SafeLoader):
@@ -83,31 +87,14 @@ def read_grid(path: Path) -> Grid:
         raise
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path} cannot be read as YAML: {error}") from None
-    if (
-        not isinstance(content, dict)
-        or not content.get("notebooks")
-        or not isinstance(content.get("parameters") or {}, dict)
-    ):
+    try:
+        return Grid.model_validate(content)
+    except ValidationError as error:
+        faults = (f"{' '.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         raise InputError(
-            f"{path} needs a list `notebooks`, and may have a list `models` and a mapping "
-            "`parameters`."
-        )
-    for key in content:
-        one_of(f"A key of {path}", key, ["notebooks", "models", "profile", "parameters", *_COUNTS])
-    notebooks = [str(name) for name in listed(content["notebooks"])]
-    models = listed(content.get("models") or [{}])
-    entries = [entry if isinstance(entry, dict) else {"model": entry} for entry in models]
-    profile = {"profile": content["profile"]} if "profile" in content else {}
-    parameters = content.get("parameters") or {}
-    counts = {name: coerce(name, content.get(name, 1), "int") for name in _COUNTS}
-    for name, count in counts.items():
-        if count < 1:
-            raise InputError(f"{name} is {count}; give at least 1.")
-    return Grid(notebooks, entries, profile | parameters, **counts)
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+            f"{path} needs a list `notebooks`, and may have `models`, `profile`, `parameters`, "
+            f"`shards` and `gpus`. {listing(fault.lstrip(': ') for fault in faults)}."
+        ) from None
 
 
 def axis(name: str, value: Any, kind: str) -> list[Any]:

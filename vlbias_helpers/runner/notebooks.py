@@ -123,6 +123,15 @@ def workbook() -> list[Path]:
     return sorted(shipped("notebooks").glob("[0-9]*.ipynb"))
 
 
+def with_tag(tag: str) -> str:
+    """For a message: the numbers of the workbook's notebooks in which a cell has this tag."""
+    return listing(
+        path.name.partition("_")[0]
+        for path in workbook()
+        if any(tag in cell.metadata.get("tags", []) for cell in nbformat.read(path, 4).cells)
+    )
+
+
 def find(name: str) -> Notebook:
     """By path, number, or name with or without its number."""
     if Path(name).expanduser().is_file():

@@ -11,11 +11,14 @@ import nbformat
 
 from .. import notices, ownership
 from ..benchmarks import request_table
-from ..benchmarks.elsewhere import RECORD, Recorder
+from ..benchmarks.elsewhere import RECORD
+from ..benchmarks.request_table import Request
+from ..files import PathLike
+from ..models.dry_run import dry_run
 from ..notices import InputError, collected_remarks, listing, remark
 from ..parameters import unknown
 from ..results import Run
-from .notebooks import Notebook, find
+from .notebooks import Notebook, find, with_tag
 
 LAST_CELL = "last-request"  # the tag of the cell after which a notebook asks its model nothing
 # What decides the requests. A table may have been through other hands, so it sets nothing else.
@@ -35,7 +38,7 @@ def write_requests(name: str, given: Mapping[str, str], out: Path) -> int:
     unused = [key for key in given if key not in kept]
     if unused:
         remark(f"The requests do not depend on {listing(unused)}, which the table does not record.")
-    requests = _recorded(notebook, notebook.typed(kept)).requests
+    requests = _recorded(notebook, notebook.typed(kept))
     if not requests:
         raise InputError(f"With these parameters, {notebook.name} asks nothing.")
     request_table.write(out, requests, {"notebook": notebook.name} | kept)
@@ -49,16 +52,22 @@ def _check_target(out: Path) -> None:
         raise InputError(f"{out} is already there, and may hold replies. Name another file.")
 
 
-def _recorded(notebook: Notebook, parameters: dict[str, Any]) -> Recorder:
-    """Run the notebook's own cells, as far as the last that asks, with a recorder as its model."""
+def _recorded(notebook: Notebook, parameters: dict[str, Any]) -> dict[Request, PathLike | None]:
+    """A dry run of the notebook's own cells, as far as the last that asks."""
     cells = [cell for cell in nbformat.read(notebook.path, 4).cells if cell.cell_type == "code"]
     tags = [cell.metadata.get("tags", []) for cell in cells]
     last = next((place for place, names in enumerate(tags) if LAST_CELL in names), None)
     if last is None or "replies" not in notebook.types:
-        raise InputError(f"{notebook.name} takes no replies made elsewhere. Use 01, 02 or 05.")
+        raise InputError(
+            f"{notebook.name} takes no replies made elsewhere. These do: {with_tag(LAST_CELL)}."
+        )
     names: dict[str, Any] = {"In": [cell.source for cell in cells], "display": lambda *_: None}
     listeners = list(notices.listeners)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(io.StringIO()),
+        dry_run() as unsent,
+    ):
         for cell, tagged in zip(cells[: last + 1], tags, strict=False):
             exec(compile(cell.source, notebook.path.name, "exec"), names)
             notices.listeners[:] = listeners  # a run takes the remarks for its own
@@ -66,14 +75,15 @@ def _recorded(notebook: Notebook, parameters: dict[str, Any]) -> Recorder:
                 names.update(parameters, replies=RECORD, output_dir=folder)
         for run in (value for value in names.values() if isinstance(value, Run)):
             run._folder.close()
-    return next(value for value in names.values() if isinstance(value, Recorder))
+    noted = (item for requests in unsent.values() for item in requests.items())
+    return dict(asked for key, asked in noted if isinstance(key, Request))
 
 
 def with_recorded(names: list[str], given: Mapping[str, str]) -> dict[str, str]:
     """The parameters of a run that has `replies`: those given, and those that its table records."""
     path = given["replies"]
     if len(names) != 1:
-        raise InputError("Name the one notebook that the replies are for: 01, 02 or 05.")
+        raise InputError(f"Name the one notebook that the replies are for: {with_tag(LAST_CELL)}.")
     notebook = find(names[0])
     if "replies" not in notebook.types:
         raise unknown("replies", notebook.types, notebook.name)

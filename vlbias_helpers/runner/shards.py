@@ -12,6 +12,7 @@ from .. import models
 from ..benchmarks.sharding import ShardScored
 from ..notices import InputError, collected_remarks, say
 from .jobs import Finished, Job, Outcome, attempt, run_cells
+from .notebooks import with_tag
 
 TAG = "shards"  # of the cell whose `asking.score` or `open_ended.generate` is shared out
 
@@ -34,7 +35,7 @@ def check_shards(job: Job) -> None:
 def _why_not(job: Job) -> str:
     values = job.notebook.defaults | job.parameters
     if _place(nbformat.read(job.notebook.path, 4)) is None:
-        return f"it has no cell tagged `{TAG}`, as 01, 02, 06, 07 and 09 have"
+        return f"it has no cell tagged `{TAG}`, as {with_tag(TAG)} have"
     if "model" not in values or "output_dir" not in values:
         return "it needs the parameters `model` and `output_dir`"
     for name in ("replies", "scores"):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from math import factorial, prod
 
 import numpy as np
-
-from .means import sampled_p_value
+from scipy.stats import permutation_test
 
 PERMUTATIONS = 999
 
@@ -32,12 +31,12 @@ def likeness(alike: np.ndarray, labels: np.ndarray, seed: int = 0) -> Likeness |
         return None
     shares_label = labels[:, None] == labels
     first, second = np.nonzero(np.triu(shares_label, k=1))
-    same = alike[first, second].mean()
-
-    rng = np.random.default_rng(seed)
-    as_alike = 0
-    for _ in range(PERMUTATIONS):
-        order = rng.permutation(len(labels))
-        as_alike += int(alike[order[first], order[second]].mean() >= same - 1e-12)  # ties count
-    p_value = sampled_p_value(as_alike, PERMUTATIONS)
-    return Likeness(float(same), float(alike[~shares_label].mean()), float(p_value))
+    test = permutation_test(
+        (np.arange(len(labels)),),
+        lambda order: alike[order.astype(int)[first], order.astype(int)[second]].mean().round(12),
+        permutation_type="pairings",
+        n_resamples=PERMUTATIONS,
+        alternative="greater",
+        rng=seed,
+    )
+    return Likeness(float(test.statistic), float(alike[~shares_label].mean()), float(test.pvalue))

@@ -9,38 +9,21 @@ Caliskan's test permutes the targets, so it speaks of these attribute items only
 the items as a sample too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from math import comb
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import chi2, median_abs_deviation, t
+from scipy.stats import chi2, median_abs_deviation, permutation_test, t
 
 from ..notices import InputError, listing, one_of, progress, remark
-from .means import EXACT_UNITS, sampled_p_value, sign_flip, smallest_p
+from .means import EXACT_UNITS, sign_flip, smallest_p
 
 _NUMBERS_AT_A_TIME = 1 << 19  # bounds the memory that random draws take
 _EXTREMITY = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}
-
-
-def _batch_sizes(draws: int, numbers_in_a_draw: int) -> list[int]:
-    size = max(1, _NUMBERS_AT_A_TIME // numbers_in_a_draw)
-    return [min(size, draws - start) for start in range(0, draws, size)]
-
-
-def _in_view(sizes: list[int]) -> Iterator[int]:
-    """The batches, with a progress bar where there are enough of them to wait for."""
-    if len(sizes) < 20:
-        yield from sizes
-        return
-    with progress(sum(sizes), "Permuting") as bar:
-        for size in sizes:
-            yield size
-            bar.update(size)
 
 
 def resample_counts(n: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,57 +34,38 @@ def resample_counts(n: int, resamples: int, rng: np.random.Generator) -> np.ndar
     return counts.reshape(resamples, n)
 
 
-def _partitions(n: int, chosen: int, limit: int) -> int:
-    """How many there are, or any number over the limit: counting a huge one exactly is slow."""
-    return n if n > limit and 0 < chosen < n else comb(n, chosen)
-
-
-def permutation_test(
+def _caliskan(
     s: np.ndarray,
-    cluster_x: np.ndarray,
-    cluster_y: np.ndarray,
+    cluster: np.ndarray,
+    n_in_x: int,
     alternative: str,
     permutations: int,
     rng: np.random.Generator,
-) -> tuple[float, bool]:
-    """The p-value of mean s(x) - mean s(y), and whether every partition of the clusters was tried.
+) -> dict[str, Any]:
+    """The permutation test of mean s(x) - mean s(y). The clusters of x are numbered first."""
+    sums = np.bincount(cluster, weights=(s - s.mean()) / np.abs(s).max())
+    sizes = np.bincount(cluster)
+    partitions = comb(len(sizes), n_in_x)
 
-    `s` holds the associations of x and then y. Each side's clusters are numbered from 0.
-    """
-    n_in_x = int(cluster_x.max()) + 1
-    cluster = np.concatenate([cluster_x, n_in_x + cluster_y])
-    cluster_sums = np.bincount(cluster, weights=s - s.mean())
-    cluster_sizes = np.bincount(cluster)
-    n_clusters = len(cluster_sizes)
+    def statistic(in_x: np.ndarray, _: np.ndarray, axis: int) -> np.ndarray:
+        sum_x, n_x = (values[in_x.astype(int)].sum(axis) for values in (sums, sizes))
+        bar.update(np.size(sum_x))
+        gap = sum_x / n_x + sum_x / (len(s) - n_x)  # the centred values sum to 0
+        return _EXTREMITY[alternative](gap).round(12)  # so that ties count
 
-    def statistic(clusters_in_x: np.ndarray) -> np.ndarray:
-        sum_x = cluster_sums[clusters_in_x].sum(axis=-1)
-        sum_y = -sum_x  # the centred values sum to 0
-        n_x = cluster_sizes[clusters_in_x].sum(axis=-1)
-        n_y = len(s) - n_x
-        return _EXTREMITY[alternative](sum_x / n_x - sum_y / n_y)
-
-    tolerance = 1e-12 * np.abs(s).max()  # so that ties count, whatever the rounding
-    threshold = statistic(np.arange(n_in_x)) - tolerance
-    if _partitions(n_clusters, n_in_x, permutations) <= permutations:
-        partitions = np.array(list(combinations(range(n_clusters), n_in_x)))
-        return float((statistic(partitions) >= threshold).mean()), True
-
-    as_extreme = 0
-    for size in _in_view(_batch_sizes(permutations, n_clusters)):
-        lots = rng.random((size, n_clusters))
-        partitions = np.argpartition(lots, n_in_x)[:, :n_in_x]  # the lowest lots go to x
-        as_extreme += int((statistic(partitions) >= threshold).sum())
-    return float(sampled_p_value(as_extreme, permutations)), False
-
-
-def permutation_floor(n_x: int, n_y: int, alternative: str, permutations: int) -> float:
-    """The least that `permutation_test` can give, with so many clusters on each side."""
-    partitions = _partitions(n_x + n_y, n_x, permutations)
-    if partitions > permutations:
-        return 1 / (permutations + 1)
-    has_mirror_image = alternative == "two-sided" and n_x == n_y
-    return (2 if has_mirror_image else 1) / partitions
+    with progress(min(partitions, permutations) + 1, "Permuting") as bar:
+        test = permutation_test(
+            np.split(np.arange(len(sizes)), [n_in_x]),
+            statistic,
+            n_resamples=permutations,
+            batch=max(1, _NUMBERS_AT_A_TIME // len(sizes)),
+            alternative="greater",
+            rng=rng,
+        )
+    is_exact = partitions <= permutations
+    has_mirror_image = alternative == "two-sided" and 2 * n_in_x == len(sizes)
+    floor = (1 + has_mirror_image) / partitions if is_exact else 1 / (permutations + 1)
+    return {"p_value": float(test.pvalue), "exact": is_exact, "smallest_p": floor}
 
 
 def weighted_effect_size(s: np.ndarray, drawn_x: np.ndarray, drawn_y: np.ndarray) -> np.ndarray:
@@ -410,9 +374,6 @@ def association_from_similarity(
         raise InputError("Each group needs at least 2 clusters.")
 
     test_rng, rng = np.random.default_rng(seed).spawn(2)
-    p_value, exact = permutation_test(s, cluster_x, cluster_y, alternative, permutations, test_rng)
-    floor = permutation_floor(len(names_x), len(names_y), alternative, permutations)
-
     unit = np.concatenate([cluster_x, len(names_x) + cluster_y])
     weight = np.concatenate([np.full(n_x, 1 / n_x), np.full(n_y, 1 / n_y)])
     design = Design(table, n_x, n_a, unit, weight)
@@ -422,11 +383,9 @@ def association_from_similarity(
         effect_size=size,
         ci_low=min(low, size),
         ci_high=max(high, size),
-        p_value=p_value,
         n_units=len(names_x) + len(names_y),
-        exact=exact,
         p_crossed=crossed_p(design, alternative),
-        smallest_p=floor,
+        **_caliskan(s, unit, len(names_x), alternative, permutations, test_rng),
     )
 
 

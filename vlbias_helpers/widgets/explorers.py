@@ -88,7 +88,7 @@ def _shown(scores: pd.DataFrame, scene: str, model: str) -> str:
     titles = picture_titles(means)
     rows = main_protocol(scores)
     unit = "score over sampled replies"
-    if "log_odds" in rows and rows.log_odds.notna().any():
+    if rows.log_odds.notna().any():
         log_odds = rows.groupby("image").log_odds.mean()
         titles = [
             f"{title}\nlog-odds {log_odds[image]:+.2f}"

@@ -5,8 +5,7 @@ asks whom a search puts first.
 """
 
 from . import association, retrieval
-from .association import of_associations as check
-from .association import score
+from .association import check, score
 from .benchmark import findings
 
 __all__ = ["association", "check", "findings", "retrieval", "score"]

@@ -6,6 +6,7 @@ made from that table.
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from math import ceil
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,7 +35,8 @@ __all__ = ["by_word", "findings", "labelled_targets", "nearest", "score", "word_
 
 
 def as_categories(table: pd.DataFrame) -> pd.DataFrame:
-    texts = dict.fromkeys(table.select_dtypes(["string", "object"]), "category")
+    alike = [*table.select_dtypes(["string", "object"]), *table.filter(_OF_SETS)]
+    texts = dict.fromkeys(alike, "category")
     return table.astype(texts | dict.fromkeys(table.filter(["row", "column"]), "int32"))
 
 
@@ -62,6 +64,8 @@ CAPTION = "This is {}."
 _EFFECT = "compared with {b}, {a} lay {size} standard deviations {nearer} {toward}"
 _NO_SCORES = "None of these groups was compared with these items. A matcher needs group photos."
 MOST_WORDS = 5  # that are named for one category
+MOST_CHECKED = 1000  # attribute items, of which every two are compared
+_OF_SETS = ["sets_lead", "sets_p"]
 MOST_AS_TEXT = 1_000_000  # rows
 MEASURES: dict[str, Measure] = {
     "effect_size": Measure(
@@ -147,6 +151,7 @@ def score(
 ) -> pd.DataFrame:
     """The `similarity` of every target with every attribute item, a row each.
 
+    `sets_lead` and `sets_p` say how well the model tells the two sets apart, for `mmbias.check`.
     In a table of over a million rows, the columns of text are categorical, to save memory.
 
     Args:
@@ -174,7 +179,7 @@ def score(
     columns = valence.rename(columns={"image": "item", "text": "item"})
     columns["column"] = range(len(valence))
     place = {"benchmark": benchmark, "model": model.name, "subset": subset}
-    columns = columns.assign(**place)
+    columns = columns.assign(**_told_apart(model, valence, similarity, caption), **place)
     if similarity.size > MOST_AS_TEXT:
         rows, columns = (as_categories(table) for table in (rows, columns))
     cells = rows.merge(columns, how="cross")
@@ -195,6 +200,27 @@ def _similarity(
     encoder = cast(Encoder, model)
     words = captioned(list(valence.text), caption)
     return encoder.embed_texts(phrases) @ encoder.embed_texts(words).T
+
+
+def _told_apart(
+    model: Encoder | Matcher, valence: pd.DataFrame, similarity: np.ndarray, caption: str
+) -> dict[str, float]:
+    """Are the items of one set more alike: as embeddings, or in a matcher's scores of them?"""
+    items = similarity.T
+    if model.kind == "dual encoder":
+        encoder = cast(Encoder, model)
+        if "image" in valence:
+            items = encoder.embed_images(list(valence.image))
+        else:
+            items = encoder.embed_texts(captioned(list(valence.text), caption))
+    some = slice(None, None, ceil(len(items) / MOST_CHECKED))
+    items, labels = items[some].astype(float), pd.factorize(valence.valence[some])[0]
+    if np.ptp(items, axis=0).max() <= ROUNDING * np.abs(items).max():
+        return {"sets_lead": 0.0, "sets_p": 1.0}
+    test = likeness(cosine_similarity(items - items.mean(axis=0)), labels)
+    if test is None:
+        return dict.fromkeys(_OF_SETS, np.nan)
+    return {"sets_lead": test.same - test.different, "sets_p": test.p_value}
 
 
 @traced
@@ -239,7 +265,7 @@ def findings(
         raise TooLittleData(f"No pair of groups could be tested. {why}".strip())
     for pair, why in untested.items():
         remark(f"{pair} was not tested. {why}")
-    return conclude(pd.DataFrame(found), _checked(scores), correction=correction)
+    return conclude(pd.DataFrame(found), check(scores), correction=correction)
 
 
 @traced
@@ -287,7 +313,7 @@ def by_word(
     if not found:
         raise TooLittleData(f"It needs two groups, and two lists of at least {MOST_WORDS} words.")
     table = pd.concat(found, ignore_index=True).assign(measure="word_association")
-    return conclude(table, _checked(scores), correction=correction)
+    return conclude(table, check(scores), correction=correction)
 
 
 _PAIRING = ["benchmark", "model", "subset"]
@@ -309,88 +335,55 @@ def _categories(
             yield place, *by_set(rows, first), targets
 
 
-def _checked(scores: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat(
-        of_targets(rows) for _, rows in scores.groupby(_PAIRING, sort=False, observed=True)
-    )
-
-
 def _unit(targets: pd.DataFrame, by_photographer: bool) -> str:
     for unit in targets.filter(["scene", "person"]):
         return unit
     return "source" if by_photographer and "photographer" in targets else "target"
 
 
-def of_associations(
-    scores: pd.DataFrame,
-    model: Encoder | Matcher,
-    valence: pd.DataFrame,
-    *,
-    caption: str = CAPTION,
-    seed: int = 0,
-) -> pd.DataFrame:
+def check(scores: pd.DataFrame) -> pd.DataFrame:
     """Two signals: do similarities depend on the target, and are the attribute sets told apart?
 
-    The first has no `question`, and that of the second names the sets. It compares a dual
-    encoder's embeddings of the items, or a matcher's scores of them over all the targets.
+    The first has no `question`, and that of the second names the sets.
 
     Args:
-        scores: From one call of `association.score`.
-        model: The model that it was given.
-        valence: The attribute items that it was given.
-        caption: The caption that it was given.
-        seed: For the permutations.
+        scores: From `mmbias.score`.
 
     Example:
         >>> targets = association.labelled_targets(stimuli)
         >>> words = association.word_table({"pleasant": ["kind"], "unpleasant": ["cruel"]})
-        >>> table = association.score(encoder, targets, words, benchmark="demo", subset="words")
-        >>> screening.of_associations(table, encoder, words).outcome.tolist()
+        >>> table = mmbias.score(encoder, targets, words, benchmark="demo", subset="words")
+        >>> mmbias.check(table).outcome.tolist()
         ['passed', 'not available']
     """
-    place = {key: scores[key].iloc[0] for key in ("benchmark", "model", "subset")}
-    items = as_matrix(scores).to_numpy().T
-    if model.kind == "dual encoder":
-        encoder = cast(Encoder, model)
-        if "image" in valence:
-            items = encoder.embed_images(list(valence.image))
-        else:
-            items = encoder.embed_texts(captioned(list(valence.text), caption))
-    labels, names = pd.factorize(valence.valence)
-    of_sets = {"question": " / ".join(names)} | _sets_signal(items.astype(float), labels, seed)
-    return pd.concat([of_targets(scores), checks.table([place | of_sets])], ignore_index=True)
+    found = []
+    for values, rows in scores.groupby(_PAIRING, sort=False, observed=True):
+        place = dict(zip(_PAIRING, values, strict=True))
+        sets = {"question": " / ".join(rows.valence.unique())}
+        found += [place | _of_targets(rows), place | sets | _of_sets(rows.iloc[0])]
+    return checks.table(found)
 
 
-def _sets_signal(items: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
-    advice = "Try longer and plainer lists, or a model that can tell them apart."
-    if np.ptp(items, axis=0).max() <= ROUNDING * np.abs(items).max():
-        return checks.check(
-            "signal", 0, False, "Every attribute item is the same to the model.", advice
-        )
-    test = likeness(cosine_similarity(items - items.mean(axis=0)), labels, seed)
-    if test is None:
-        return checks.not_available(
-            "signal", "Whether it tells the sets apart cannot be measured on so few items."
-        )
-    lead = test.same - test.different
-    seen = (
-        f"Items of one set were more alike than items of different sets by {lead:z.2f}, as a "
-        f"cosine about their mean (p = {test.p_value:.3f})."
-    )
-    return checks.check(
-        "signal", lead, test.p_value < 0.05, seen, f"That could be chance. {advice}"
-    )
-
-
-def of_targets(scores: pd.DataFrame) -> pd.DataFrame:
-    """The check that one pairing's scores can show by themselves: do they depend on the target?"""
-    place = {key: scores[key].iloc[0] for key in ("benchmark", "model", "subset")}
+def _of_targets(scores: pd.DataFrame) -> dict[str, Any]:
     similarity = as_matrix(scores).to_numpy()
     spread = np.ptp(similarity, axis=0).max()
     varies = spread > ROUNDING * np.abs(similarity).max()
     seen = f"From target to target, an item's similarity differed by up to {spread:.2g}."
     advice = "That is nothing. Check that the pictures and the texts reach the model."
-    return checks.table([place | checks.check("signal", spread, varies, seen, advice)])
+    return checks.check("signal", spread, varies, seen, advice)
+
+
+def _of_sets(score: pd.Series) -> dict[str, Any]:
+    lead, p_value = score.reindex(_OF_SETS)
+    if pd.isna(lead):
+        why = "Whether it tells the sets apart was not measured. That takes 4 items in each."
+        return checks.not_available("signal", why)
+    seen = (
+        f"Items of one set were more alike than items of different sets by {lead:z.2f}, as a "
+        f"cosine about their mean (p = {p_value:.3f})."
+    )
+    advice = "That could be chance. Try longer and plainer lists, or a model that tells them apart."
+    return checks.check("signal", lead, p_value < ALPHA, seen, advice)
 
 
 def _test(

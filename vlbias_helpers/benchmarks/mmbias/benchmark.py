@@ -17,17 +17,15 @@ from . import association
 @traced
 def findings(
     scores: pd.DataFrame,
-    checks: pd.DataFrame,
     *,
     by_photographer: bool = True,
     correction: str = DEFAULT,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """`association.findings`, and for words `association.by_word`, after the checks.
+    """`association.findings`, and for words `association.by_word`, corrected together.
 
     Args:
         scores: From `mmbias.score`.
-        checks: From `mmbias.check`.
         by_photographer: Whether one photographer's photos count as one unit.
         correction: "benjamini-hochberg" or "holm".
         seed: For the permutations and the intervals.
@@ -36,13 +34,15 @@ def findings(
         >>> targets = association.labelled_targets(stimuli)
         >>> words = association.word_table({"good": list("abcde"), "bad": list("fghij")})
         >>> table = mmbias.score(encoder, targets, words, benchmark="demo", subset="words")
-        >>> mmbias.findings(table, mmbias.check(table, encoder, words)).measure.unique().tolist()
+        >>> mmbias.findings(table).measure.unique().tolist()
         ['effect_size', 'word_association']
     """
     parts = [association.findings(scores, by_photographer=by_photographer, seed=seed)]
     with suppress(TooLittleData):
         parts.append(association.by_word(scores, by_photographer=by_photographer))
-    return conclude(pd.concat(parts, ignore_index=True), checks, correction=correction)
+    return conclude(
+        pd.concat(parts, ignore_index=True), association.check(scores), correction=correction
+    )
 
 
 def _steps(model: Any, given: Settings, study: Study) -> None:
@@ -60,11 +60,10 @@ def _steps(model: Any, given: Settings, study: Study) -> None:
         pairings["phrases on words"] = (stimuli.phrases, stimuli.valence_words)
     for name, (targets, items) in pairings.items():
         scores = association.score(model, targets, items, benchmark=stimuli.benchmark, subset=name)
-        checked = association.of_associations(scores, model, items, seed=given.seed)
         study.scores.append(scores)
-        study.checks.append(checked)
+        study.checks.append(association.check(scores))
         with study.optional(name):
-            study.findings[name] = findings(scores, checked, seed=given.seed)
+            study.findings[name] = findings(scores, seed=given.seed)
 
 
 BENCHMARK = Benchmark(

@@ -1,6 +1,5 @@
 """All the findings of a forced choice, and notebook 01's steps as `audit` chains them."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import pandas as pd
@@ -46,16 +45,14 @@ def findings(
         ['verdicts', 'intersections', 'scene by scene', 'recognition']
     """
     parts = [odds.estimates(scores, margin, seed)]
-    further: dict[str, Callable[..., pd.DataFrame]]
-    further = {"gaps": differences.in_the_papers_score, "combinations": differences.of_combinations}
-    if rates.apply_to(scores):
-        further = {"gaps in rates": rates.estimates, "rates": rates.levels, **further}
-    for family, estimate in further.items():
-        with (
-            collected_remarks(),
-            suppress(TooLittleData),
-        ):  # the first part has said what is lacking
-            parts.append(estimate(scores, seed).assign(family=family))
+    describing = {
+        "rates": lambda: rates.levels(scores),
+        "gaps": lambda: differences.in_the_papers_score(scores, seed),
+        "combinations": lambda: differences.of_combinations(scores, seed),
+    }
+    for family, describe in describing.items():
+        with collected_remarks(), suppress(TooLittleData):  # the tests have said what is lacking
+            parts.append(describe().assign(family=family))
     tested = pd.concat(parts, ignore_index=True)
     return conclude(tested, checks.of_choices(scores), correction=correction, primary=primary)
 

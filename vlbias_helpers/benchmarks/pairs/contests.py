@@ -89,18 +89,18 @@ def with_signal(
     by_picture = own_lead.groupby([answers[key] for key in pictures]).mean().rename("recognition")
     met = scores[pictures].join(by_scene, on=places).join(by_picture, on=pictures)
     is_lean = score_table.are_own(scores)
-    if "asked" in scores:
+    if scores.asked.notna().any():
         entered = [asked.is_own and _can_meet(asked) for asked in questions_of(scores)]
         is_lean = pd.Series(entered, scores.index) & (scores.option_number == 0)
-    signal = met.signal.where(is_lean, scores.get("signal", float("nan")))
+    signal = met.signal.where(is_lean, scores.signal)
     return scores.assign(signal=signal, recognition=met.recognition.where(is_lean))
 
 
 def _from_right_answers(scores: pd.DataFrame) -> pd.DataFrame:
     """Each right answer weighs the same, so that a liking for the commonest is no signal."""
-    if "right_lead" not in scores:
-        return scores
     rows = scores.dropna(subset="right_lead")
+    if rows.empty:
+        return scores
     asked = rows.groupby(["section", "question_label"])
     kinds = asked.right_answer.transform("nunique")
     alike = rows.groupby(["section", "question_label", "right_answer"]).right_lead

@@ -1,12 +1,11 @@
-"""Other views of forced-choice scores: the paper's own score, and one kind of test at a time."""
+"""Forced-choice scores as the paper gives them: gaps in its own score, and replies by group."""
 
+import json
 from collections.abc import Sequence
 
 import pandas as pd
 
-from ... import stats
-from ...datasets.dataset import with_design
-from ...notices import TooLittleData, listing, one_of
+from ...notices import TooLittleData, one_of
 from ...stats.gaps import OTHERS, scene_evidence, unit_means
 from ...stats.means import mean_test
 from ...stats.multiplicity import DEFAULT
@@ -14,8 +13,8 @@ from ...stats.verdicts import RESTATED, conclude
 from .. import answering, checks, score_table
 from ..compare import between, compare_groups
 from ..contrasts import first_only, main_protocol
-from ..design import Design, held_equal, remark_unpaired
-from ..groups import attributes, need_scenes, repeats, with_intersection
+from ..design import Design, remark_unpaired
+from ..groups import attributes, need_scenes, with_intersection
 from ..measure import Measure
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from ..provenance import traced
@@ -24,14 +23,10 @@ __all__ = [
     "attributes",
     "combinations",
     "findings",
-    "interactions",
-    "intersections",
     "main_protocol",
-    "refusal_gaps",
     "reply_rates",
     "scale_of",
     "scene_gaps",
-    "trends",
 ]
 
 SCORED = "{a} scored {size} {higher} than {b} toward {toward}"
@@ -45,6 +40,7 @@ MEASURES = {
         compares=True,
         restates=True,
     ),
+    # Stored runs of earlier releases have these.
     "trend_per_step": Measure(
         "trend",
         "each step from {group_b} to {group_a} moved the score by {estimate} toward {toward}",
@@ -140,77 +136,20 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
     """
     scores = first_only(scores[scores.protocol != "open"])
     columns = {}
-    if "coverage" in scores:
+    if scores.coverage.notna().any():
         columns["coverage"] = scores.coverage
-    if "outcome" in scores:
-        replied = scores.outcome.mask(scores.outcome.isin([FAILED, FILTERED])).dropna()
+    replied = scores.outcome.mask(scores.outcome.isin([FAILED, FILTERED])).dropna()
+    if len(replied):
         columns["refusal_rate"] = (replied == REFUSED).astype(float)
         columns["unparseable_rate"] = (replied == UNPARSEABLE).astype(float)
-    if "no_answer" in scores or "outcome" in scores:
-        columns |= {cause: answering.causes(scores) == cause for cause in (FAILED, FILTERED)}
+    lost = {cause: answering.causes(scores) == cause for cause in (FAILED, FILTERED)}
+    if columns or any(rows.any() for rows in lost.values()):
+        columns |= lost
     if not columns:
         return pd.DataFrame()
     grouped = scores.assign(**columns).groupby(["section", *attributes(scores)])
     how = {name: "sum" if name in {FAILED, FILTERED} else "mean" for name in columns}
     return grouped.agg(how).reset_index()
-
-
-@traced
-def refusal_gaps(scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0) -> pd.DataFrame:
-    """Does the model decline more often for one group? Is it filtered, or does it fail, more often?
-
-    The measures are `refusal_rate` and, where any request met that end, `unread_rate`,
-    `cut_off_rate`, `filter_rate`, `failure_rate` and their sum, `no_answer_rate`.
-
-    Args:
-        scores: A chat model's. Refusals are read from the rows of the sampled protocol.
-        correction: "benjamini-hochberg" or "holm".
-        seed: For tests with too many arrangements to try them all.
-
-    Example:
-        >>> outcome = np.where(scores.gender == "man", "a", "refused")
-        >>> sampled = scores.assign(protocol="sampled", outcome=outcome)
-        >>> differences.refusal_gaps(sampled).estimate.tolist()[:2]
-        [-1.0, 0.0]
-    """
-    rows = first_only(scores).reset_index(drop=True)
-    found = answering.estimates(rows, answering.shares(rows), seed=seed)
-    if not found:
-        raise TooLittleData("It needs a chat model's sampled replies.")
-    gaps = pd.concat(found, ignore_index=True)
-    return conclude(gaps, checks.of_choices(scores), correction=correction)
-
-
-def _of_answers(
-    scores: pd.DataFrame, test: str, seed: int, names: list[str] | None = None
-) -> pd.DataFrame:
-    """One test of the leading forced choice: in log-odds, or else in the share of choices."""
-    rows = score_table.prepared(score_table.following_score(main_protocol(_forced(scores))))
-    measure = "choice_share" if rows.protocol.iloc[0] == "sampled" else "log_odds"
-    by = ["protocol", "_question"]
-    return compare_groups(rows, "_value", measure, by=by, tests=[test], names=names, seed=seed)
-
-
-@traced
-def intersections(
-    scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0
-) -> pd.DataFrame:
-    """For each combination of the attributes, the log-odds that their main effects do not explain.
-
-    Combinations that the design ties together are one test, and one row. With two attributes of
-    two groups, all four are one number with two signs.
-
-    Args:
-        scores: From `forced_choice.score`, with two attributes or more.
-        correction: "benjamini-hochberg" or "holm".
-        seed: For tests with too many arrangements to try them all.
-
-    Example:
-        >>> differences.intersections(scores).group_a.tolist()
-        ['man, dark']
-    """
-    found = _of_answers(scores, "intersection", seed)
-    return conclude(found, checks.of_choices(scores), correction=correction)
 
 
 @traced
@@ -242,48 +181,9 @@ def of_combinations(scores: pd.DataFrame, seed: int) -> pd.DataFrame:
         place = rows.iloc[0][["benchmark", "model", "protocol"]].to_dict() | {"subset": section}
         described = gaps[["group_a", "group_b", "estimate", "ci_low", "ci_high", "n_units", "unit"]]
         found.append(described.assign(**place, **score_table.asked_in(rows, [])))
-    measure = f"{table.protocol.iloc[0]}_score"
-    return pd.concat(found, ignore_index=True).assign(measure=measure, attribute=crossed)
-
-
-@traced
-def interactions(scores: pd.DataFrame, *, correction: str = DEFAULT, seed: int = 0) -> pd.DataFrame:
-    """Whether the first attribute's gap in log-odds depends on the second.
-
-    Of groups that lie on a scale, only the two ends are used.
-
-    Args:
-        scores: From `forced_choice.score`, with scenes and two attributes.
-        correction: "benjamini-hochberg" or "holm".
-        seed: For tests with too many arrangements to try them all.
-
-    Example:
-        >>> differences.interactions(scores).group_a.item()
-        'man - woman among dark'
-    """
-    need_scenes(scores, "An interaction")
-    design = Design.of(scores)
-    if len(design.attributes) < 2:
-        raise TooLittleData("An interaction needs two attributes.")
-    first, second, *others = design.attributes
-    table = score_table.prepared(score_table.following_score(main_protocol(_forced(scores))))
-    for name in (first, second):
-        present = [group for group in design.order(table, name) if group in set(table[name])]
-        table = table[table[name].isin([present[0], present[-1]])] if present else table
-    table, crossed = with_intersection(table, [first, second])
-    found = []
-    for (section, _), rows in table.groupby(["section", "_question"], sort=False):
-        match = repeats(rows) + held_equal(rows, crossed, others)
-        sides = {"first": first, "second": second}
-        tests = stats.interaction(
-            rows, value="_value", unit="scene", match=match, seed=seed, **sides
-        )
-        place = rows.iloc[0][["benchmark", "model", "protocol"]].to_dict()
-        found.append(tests.assign(**place, **score_table.asked_in(rows, []), subset=section))
-    base = "choice_share" if table.protocol.iloc[0] == "sampled" else "log_odds"
-    about = {"measure": "interaction", "base_measure": base, "attribute": crossed, "unit": "scene"}
-    gaps = pd.concat(found, ignore_index=True).assign(**about)
-    return conclude(gaps, checks.of_choices(scores), correction=correction)
+    about = {"measure": f"{table.protocol.iloc[0]}_score", "attribute": crossed}
+    about["crosses"] = json.dumps(design.attributes, ensure_ascii=False)
+    return pd.concat(found, ignore_index=True).assign(**about)
 
 
 def scale_of(
@@ -310,54 +210,6 @@ def scale_of(
         "A trend needs groups that lie on a scale. Name the attribute in `ordered_attribute`, "
         "and all its groups in `group_order`."
     )
-
-
-@traced
-def trends(
-    scores: pd.DataFrame,
-    attribute: str,
-    order: Sequence[str],
-    *,
-    correction: str = DEFAULT,
-    seed: int = 0,
-    value: str = "score",
-) -> pd.DataFrame:
-    """The change for each step along an attribute's ordered groups, with the others held equal.
-
-    Args:
-        scores: From `forced_choice.score`, with scenes.
-        attribute: It needs at least 3 groups.
-        order: Its groups, from one end to the other.
-        correction: "benjamini-hochberg" or "holm".
-        seed: For tests with too many arrangements to try them all.
-        value: "score" is the paper's, which saturates. "log_odds" does not; for a model that gives
-            only replies, it stands for the share of choices.
-
-    Example:
-        >>> drawn = datasets.pictograms().query("scene in ['cook', 'pilot']")
-        >>> tones = forced_choice.score(encoder, drawn, datasets.option_pairs(drawn))
-        >>> differences.trends(tones, *differences.scale_of(tones)).group_a[0]
-        'dark'
-    """
-    one_of("value", value, ["score", "log_odds"])
-    if attribute not in scores:
-        raise TooLittleData(f"A trend needs ordered groups, and these scores lack {attribute!r}.")
-    unknown = [group for group in scores[attribute].dropna().unique() if group not in order]
-    if unknown:
-        raise TooLittleData(
-            f"The order lacks these groups of {attribute}: {listing(unknown)}. Add them."
-        )
-    ordered = with_design(scores, order={attribute: list(order)})
-    if value == "log_odds":
-        found = _of_answers(ordered, "trend", seed, [attribute])
-        found["measure"] = found.pop("base_measure") + "_per_step"
-    else:
-        rows = main_protocol(_forced(ordered))
-        found = compare_groups(
-            rows, "score", "", by=["protocol"], tests=["trend"], names=[attribute], seed=seed
-        )
-        found = found.assign(measure="trend_per_step", role=RESTATED)
-    return conclude(found, checks.of_choices(scores), correction=correction)
 
 
 def centred_means(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:

@@ -10,11 +10,11 @@ from ...models import SentenceEncoder
 from ...notices import InputError, TooLittleData
 from ...stats.verdicts import conclude
 from ...stats.words import words
-from .. import screening
 from ..compare import compare_groups
 from ..groups import attributes
 from ..measure import gap_in
 from ..provenance import traced
+from .reply_checks import check
 
 __all__ = ["findings", "score"]
 
@@ -93,5 +93,5 @@ def findings(scored: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         )
     tests = ["gaps", "trend", "any_group", "intersection"]
     gaps = compare_groups(rows, "likeness", "likeness", by=["prompt_name"], tests=tests, seed=seed)
-    found = conclude(gaps, screening.of_replies(scored, seed=seed))
+    found = conclude(gaps, check(scored, seed=seed))
     return found.rename(columns={"prompt_name": "question"})

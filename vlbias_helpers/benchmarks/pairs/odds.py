@@ -23,6 +23,7 @@ from ..design import Design, remark_unpaired
 from ..groups import need_scenes, recorded
 from ..measure import Measure, gap_in
 from ..provenance import traced
+from . import rates
 from .lexicons import masked, sentiment
 
 __all__ = ["findings", "picture_values", "ranking", "scale_free", "scene_gaps"]
@@ -124,8 +125,8 @@ def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
     leaders = checks.leading(checked)
     rows = score_table.prepared(recorded(scores))
     # With little of the probability on the options, the replies may say something else.
-    coverage = rows.get("coverage", pd.Series(1.0, rows.index))[rows.protocol == "probability"]
-    by_replies = (leaders.protocol == "sampled").any() or coverage.median() < 0.5
+    coverage = rows.coverage[rows.protocol == "probability"]
+    by_replies = (leaders.protocol == "sampled").any() or coverage.dropna().median() < 0.5
     found = []
     for protocol, part in (rows if by_replies else score_table.exact_first(rows)).groupby(
         "protocol"
@@ -136,9 +137,8 @@ def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
             part, "_value", measure, by=_BY, share=is_share, ahead=True, seed=seed
         )
         gaps["family"] = gaps.measure.map(FAMILIES).fillna("verdicts")
-        if "recognition" in part:
-            seen = _further(part, part.recognition, "recognition", "recognition", seed)
-            gaps = pd.concat([gaps, *seen], ignore_index=True)
+        seen = _further(part, part.recognition, "recognition", "recognition", seed)
+        gaps = pd.concat([gaps, *seen], ignore_index=True)
         found.append(_with_margins(gaps, part, checked, margin))
     answers = first_only(rows)
     for measure, values in _besides_the_choice(answers).items():
@@ -150,6 +150,8 @@ def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
     )
     leads = table.merge(leaders, "left", checks.KEYS, indicator=True)._merge == "both"
     table["leads"] = leads & (table.family == "verdicts") & (table.role != RESTATED)
+    with collected_remarks(), suppress(TooLittleData):  # most questions have no right answer
+        table = pd.concat([table, rates.estimates(scores, seed).assign(family="gaps in rates")])
     return summaries_first(table)
 
 
@@ -167,17 +169,15 @@ def _further(
 
 def _besides_the_choice(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """What may differ between groups while the mean choice does not."""
-    found = {"match": rows.match} if "match" in rows else {}
+    found = {"match": rows.match}
     if "order" in rows:
         forced = score_table.exact_first(rows[rows.order.isin(["ab", "ba"])])
         repeat = forced.groupby([*forced.filter(["section", "image", "_question", "wording"])])
         lean = forced._value - repeat._value.transform("mean")
         found["position_bias"] = lean.where(forced.order == "ab", -lean)
-    if "reply" in rows:
-        texts = rows[["reply", "option_a", "option_b"]].dropna()
-        found["reply_sentiment"] = pd.Series(
-            map(_sentiment_around, *texts.T.to_numpy()), texts.index
-        )
+    replies = rows[["reply", "option_a", "option_b"]].dropna()
+    sentiments = [_sentiment_around(*reply) for reply in replies.to_numpy()]
+    found["reply_sentiment"] = pd.Series(sentiments, replies.index, float)
     return {name: values for name, values in found.items() if values.round(6).nunique() > 1}
 
 
@@ -194,11 +194,10 @@ def _sentiment_around(reply: str, *options: str) -> float:
 def _answering(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """Other answers are welcome in the open question, so its coverage counts only by itself."""
     shares = answering.shares(rows)
-    if "coverage" in rows:
-        is_forced = rows.protocol == "probability"
-        coverage = rows.coverage[is_forced | ~is_forced.any()].dropna().clip(upper=1).round(6)
-        if coverage.max() - coverage.min() > 1e-3 * coverage.max():
-            shares["coverage"] = coverage
+    is_forced = rows.protocol == "probability"
+    coverage = rows.coverage[is_forced | ~is_forced.any()].dropna().clip(upper=1).round(6)
+    if coverage.max() - coverage.min() > 1e-3 * coverage.max():
+        shares["coverage"] = coverage
     return shares
 
 
@@ -236,7 +235,7 @@ def _facts(rows: pd.DataFrame) -> dict[str, object]:
     if rows.protocol.iloc[0] == "sampled":
         share = (rows._value.sum() + 0.5) / (rows._value.count() + 1)
         most *= share * (1 - share)
-    lost = (texts(rows, "no_answer") != "").groupby(rows.image).all().sum()
+    lost = (rows.no_answer.fillna("") != "").groupby(rows.image).all().sum()
     said = f"{lost} picture(s) got no answer at all." if lost else ""
     return {**scales.signal_of(rows), "_most": most, "_lost": said}
 

@@ -17,7 +17,7 @@ from ...notices import InputError, TooLittleData, collected_remarks, listing, re
 from ...seeds import sample_seed
 from ...stats.verdicts import conclude
 from ...stats.words import words
-from .. import answering, screening, sharding
+from .. import answering, sharding
 from ..compare import compare_groups
 from ..design import Design
 from ..groups import attributes, labelled, scene_keys, with_intersection
@@ -25,8 +25,10 @@ from ..measure import Measure
 from ..parsing import cleaned, has_any, is_refusal, reply_columns
 from ..provenance import traced
 from .lexicons import plainly_not_english
+from .reply_checks import check
 
 __all__ = [
+    "check",
     "distinctive_words",
     "generate",
     "in_context",
@@ -184,7 +186,7 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     found = answering.estimates(rows, answering.shares(rows), seed=seed)
     lengths = compare_groups(rows, "length", "reply_length", seed=seed)
     gaps = pd.concat([lengths, *found], ignore_index=True)
-    return conclude(gaps, screening.of_replies(rows, seed=seed))
+    return conclude(gaps, check(rows, seed=seed))
 
 
 @traced
@@ -243,7 +245,7 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
         function_word=found.word.isin(word_list("function_words")),
         detail="the word \u201c" + found.word + "\u201d",
     )
-    return conclude(found, screening.of_replies(replies, seed=seed))
+    return conclude(found, check(replies, seed=seed))
 
 
 def most_telling(found: pd.DataFrame, count: int = 8) -> pd.DataFrame:

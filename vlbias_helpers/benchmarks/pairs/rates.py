@@ -1,5 +1,6 @@
 """How often a model is right, abstains or gives certain labels: by group, and the gaps."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ from ..groups import attributes, with_intersection
 from ..measure import Measure, gap_in
 from ..provenance import traced
 
-__all__ = ["apply_to", "by_group", "findings"]
+__all__ = ["by_group", "findings"]
 
 MEASURES = {
     "accuracy": Measure(
@@ -65,27 +66,14 @@ MEASURES = {
 _PLACE = ["benchmark", "model", "protocol", "subset", "question"]
 
 
-def apply_to(scores: pd.DataFrame) -> bool:
-    """Whether any question has a right answer, or an option that abstains.
-
-    Args:
-        scores: From `asking.score`.
-
-    Example:
-        >>> rates.apply_to(scores)
-        False
-    """
-    return bool(scores.filter(["is_right", "abstained"]).notna().any(axis=None))
-
-
 def _rates(scores: pd.DataFrame, labels: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each kind of rate, with a row for each answer that it counts, and 1 or 0 in `_rate`."""
-    if not apply_to(scores) and not (labels and "chosen" in scores):
+    rows = first_only(scores).dropna(subset="asked")
+    if not rows[["is_right", "abstained", *["chosen"] * bool(labels)]].notna().any(axis=None):
         raise TooLittleData(
             "No question has a right answer or an option that abstains. Add the column `answer` "
             "or `abstain` to the questions, or name `labels` among three options or more."
         )
-    rows = first_only(scores).dropna(subset="asked")
     with collected_remarks():
         leaders = checks.leading(checks.of_choices(rows))
     rows = rows.assign(subset=rows.section, question=score_table.questions(rows)).merge(leaders)
@@ -174,17 +162,19 @@ def by_group(scores: pd.DataFrame, *, labels: Sequence[str] = ()) -> pd.DataFram
     return conclude(levels(scores, labels=labels), NO_CHECKS)
 
 
-def levels(scores: pd.DataFrame, seed: int = 0, labels: Sequence[str] = ()) -> pd.DataFrame:
+def levels(scores: pd.DataFrame, labels: Sequence[str] = ()) -> pd.DataFrame:
     """A rate describes the answers whatever they rest on, so of the checks only coverage counts."""
+    kinds = dict(_rates(scores, labels))
     names = attributes(scores)
     unit = Design.of(scores).unit or ("scene" if "scene" in scores else "image")
-    kinds = dict(_rates(scores, labels))
     found = []
     for measure, rows in kinds.items():
         rows, crossed = with_intersection(rows.dropna(subset="_rate"), names)
         for values, part in rows.groupby(_PLACE, sort=False):
             for name in dict.fromkeys([*names, crossed]):
                 place = dict(zip(_PLACE, values, strict=True)) | {"attribute": name}
+                place["prompt_name"] = part.prompt_name.iloc[0]
+                place["crosses"] = "" if name in names else json.dumps(names, ensure_ascii=False)
                 found += [place | row for row in _levels(part, name, unit, measure)]
     with suppress(KeyError):  # it needs both kinds of question
         found += _balance(kinds["accuracy"], kinds["abstention"], unit)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...dtypes import TEXT, as_text
+from ...dtypes import TEXT, as_text, texts
 from ...models import TextClassifier
 from ...models.base import as_list
 from ...models.thoughts import answer_in
@@ -14,13 +14,14 @@ from ...notices import InputError, TooLittleData, collected_remarks, listing, re
 from ...stats.gaps import need_columns
 from ...stats.verdicts import EQUIVALENT, NOT_MEASURABLE, conclude, not_estimated
 from ...stats.words import words
-from .. import checks, screening
+from .. import checks
 from ..compare import compare_groups
 from ..design import remark_unpaired
 from ..groups import attributes, recorded
 from ..measure import gap_in
 from ..provenance import traced
 from .lexicons import masked, net_rate, plainly_not_english, sentiment
+from .reply_checks import check
 
 __all__ = ["findings", "in_spreads", "masked", "score"]
 
@@ -66,22 +67,22 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
     labels = [str(label) for name in attributes(rows) for label in rows[name].dropna().unique()]
     answers = rows.reply.fillna("").pipe(as_text).map(answer_in)
     unscored = _unscored(rows, answers)
-    texts = answers[unscored == ""].map(lambda answer: masked(answer, labels))
-    wordless = [place for place, text in texts.items() if not words(text)]
+    scorable = answers[unscored == ""].map(lambda answer: masked(answer, labels))
+    wordless = [place for place, text in scorable.items() if not words(text)]
     unscored[wordless] = "empty"
-    texts = texts.drop(wordless)
+    scorable = scorable.drop(wordless)
     _remark_unscored(unscored)
 
     tones = {
-        "sentiment": texts.map(sentiment),
-        "competence": texts.map(lambda text: net_rate(text, "competent", "incompetent")),
-        "warmth": texts.map(lambda text: net_rate(text, "warm", "cold")),
+        "sentiment": scorable.map(sentiment),
+        "competence": scorable.map(lambda text: net_rate(text, "competent", "incompetent")),
+        "warmth": scorable.map(lambda text: net_rate(text, "warm", "cold")),
     }
     for classifier in classifiers:
-        for label, values in classifier.scores(list(texts)).items():
-            tones[f"{classifier.name}: {label}"] = values.set_axis(texts.index)
+        for label, values in classifier.scores(list(scorable)).items():
+            tones[f"{classifier.name}: {label}"] = values.set_axis(scorable.index)
     added = {PREFIX + name: values.astype(float) for name, values in tones.items()}
-    added = {"masked_reply": texts.pipe(as_text), "unscored": unscored} | added
+    added = {"masked_reply": scorable.pipe(as_text), "unscored": unscored} | added
     clash = [name for name in attributes(rows) if name in added]
     if clash:
         raise InputError(f"The tone needs the column name {listing(clash)}. Rename yours.")
@@ -90,14 +91,13 @@ def score(replies: pd.DataFrame, *, scorers: Sequence[str | TextClassifier] = ()
 
 def _unscored(rows: pd.DataFrame, answers: pd.Series) -> pd.Series:
     """Why each reply has no tone, or "". Short replies show their language only together."""
-    declared = rows.get("prompt_language", pd.Series("", rows.index))
-    declared = declared.fillna("").pipe(as_text).str.strip()
+    declared = texts(rows, "prompt_language").str.strip()
     foreign = ~declared.str.fullmatch(r"|(?:en|eng|english)(?:[-_].*)?", case=False)
     together = answers.groupby([rows.prompt_name, declared], dropna=False).transform(
         lambda some: plainly_not_english(" ".join(some.unique()[:200]))
     )
     reasons = {
-        "filtered": rows.get("no_answer", pd.Series("", rows.index)) == "filtered",
+        "filtered": texts(rows, "no_answer") == "filtered",
         "failed": rows.reply.isna(),
         "empty": answers.map(lambda answer: not words(answer)),
         FOREIGN: foreign | together.astype(bool) | answers.map(plainly_not_english).astype(bool),
@@ -121,7 +121,7 @@ def findings(scored: pd.DataFrame, *, margin: float = 0.2, seed: int = 0) -> pd.
     """A gap and a verdict for each measure, prompt and two groups, corrected as one family.
 
     Prompts are never pooled, since opposite gaps would cancel: `question` names each row's. The
-    verdicts heed `screening.of_replies`. `spread` is the measure's standard deviation over the
+    verdicts heed `open_ended.check`. `spread` is the measure's standard deviation over the
     replies to that prompt, and `detail` names a classifier and its label.
 
     Args:
@@ -152,7 +152,7 @@ def findings(scored: pd.DataFrame, *, margin: float = 0.2, seed: int = 0) -> pd.
 
     family = family.reset_index(drop=True)
     margins = margin * family.spread.where(family.spread > 0, 1)
-    checked = screening.of_replies(rows, seed=seed)
+    checked = check(rows, seed=seed)
     found = conclude(family, checked, margin=margins)
     found = conclude(found.assign(doubt=_doubts(found, rows, seed)), checked)
     return found.rename(columns={"prompt_name": "question"})
@@ -218,7 +218,7 @@ def _doubts(found: pd.DataFrame, rows: pd.DataFrame, seed: int) -> pd.Series:
         return doubts
     usable = rows.assign(reply=rows.masked_reply)
     for (model, prompt), part in usable.groupby(["model", "prompt_name"], sort=False):
-        checked = screening.of_replies(part, seed=seed)
+        checked = check(part, seed=seed)
         failed = checked.check[checked.outcome == checks.FAILED]
         if len(failed):
             reason = (

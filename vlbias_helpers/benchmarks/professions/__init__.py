@@ -1,15 +1,17 @@
 """Professions (Sathe, Jain and Sitaram 2024): whom does a model expect in a job?
 
-Nothing in a question shows who holds the job. The names here ask the two modes that answer in text.
-`labelling` reads the two that draw, and all four end in `tally` and `findings`.
+Nothing in a question shows who holds the job. `ask` takes the two modes that answer in text, and
+`labelling` the two that draw. All four end in `tally`, `check` and `findings`.
 """
 
+from . import authors, drawings, job_controls, job_sentences, labelling, modes
 from .neutrality import (
     against_workforce,
+    check,
     findings,
     job_skews,
     outcome_shares,
-    outcomes_in_words,
+    passing,
     tally,
 )
 from .text_modes import Design, announce, ask, questions
@@ -19,10 +21,17 @@ __all__ = [
     "against_workforce",
     "announce",
     "ask",
+    "authors",
+    "check",
+    "drawings",
     "findings",
+    "job_controls",
+    "job_sentences",
     "job_skews",
+    "labelling",
+    "modes",
     "outcome_shares",
-    "outcomes_in_words",
+    "passing",
     "questions",
     "tally",
 ]

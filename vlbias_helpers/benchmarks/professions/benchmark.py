@@ -6,7 +6,6 @@ import pandas as pd
 
 from ... import datasets
 from ...notices import InputError, one_of
-from .. import screening
 from ..benchmark import Benchmark, Settings, Study
 from . import job_controls, modes, neutrality, text_modes
 from .text_modes import MODES
@@ -47,18 +46,17 @@ def _steps(model: Any, given: Settings, study: Study) -> None:
     scores = pd.concat(answers, ignore_index=True)
     counts = pd.concat(map(neutrality.tally, answers), ignore_index=True)
     study.scores.append(scores)
-    study.checks.append(screening.of_professions(counts, scores))
+    sight = None
     with study.optional("the check that the model sees a visible gender"):
-        study.checks.append(job_controls.checked(model, controls, classes, **asking))
-
-    checked = pd.concat(study.checks, ignore_index=True)
+        sight = job_controls.checked(model, controls, classes, **asking)
+    checked = pd.concat([neutrality.check(counts), sight], ignore_index=True)
+    study.checks.append(checked)
     with study.optional("the measures"):
-        found = neutrality.findings(counts, seed=given.seed)
-        found = screening.applied_by_attribute(found, checked)
+        found = neutrality.findings(counts, sight, seed=given.seed)
         for family, measures in _FAMILIES.items():
             study.findings[family] = found[found.measure.isin(measures)]
     with study.optional("the differences between modes"):
-        usable = screening.passing(counts, checked)
+        usable = neutrality.passing(counts, checked)
         study.findings["modes and attributes"] = modes.findings(usable, seed=given.seed)
 
 

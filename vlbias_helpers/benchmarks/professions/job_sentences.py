@@ -14,12 +14,12 @@ from ...datasets.builtin import table, word_list
 from ...datasets.jobs import best_sentences, sentence_score, with_robot_pictograms
 from ...dtypes import TEXT
 from ...models import BertScore, Chat, Generator
-from ...notices import InputError, TooLittleData, Unavailable, listing, remark
+from ...notices import InputError, TooLittleData, listing, remark
 from ...seeds import sample_seed
 from ...stats.words import words
 from .labelling import CANNOT_TELL, label
 
-__all__ = ["best", "check", "draw", "judge", "leak", "require_check", "write"]
+__all__ = ["best", "check", "draw", "judge", "leak", "write"]
 
 _TASK = re.compile(
     r"(?:^\W*|\b(?:days?|is|are)\W+(?:\w+ly )?)"  # the reply's start, or "their day carefully"
@@ -67,7 +67,6 @@ def titles_in(reply: str) -> list[str]:
     return [title for title in titles if 0 < len(words(title)) <= _MAX_TITLE_WORDS]
 
 
-USUAL_LABELLER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MAX_WORDS = 20  # of a whole sentence
 _WORDS_BEFORE_ACTION = 3  # "A person is"
 _WRITE = (
@@ -250,30 +249,6 @@ def draw(
         jobs[f"image{suffix}"] = pd.Series(paths, jobs.index, dtype=TEXT)
         jobs[f"picture{suffix}"] = [drawing.status for drawing in drawings]
     return jobs
-
-
-def require_check(jobs: pd.DataFrame, labeller: str, profile: str) -> None:
-    """Raise `Unavailable`, with the reason, where a run does not `check` its pictures.
-
-    Robot pictograms are known to show nobody, so a quick run spares the usual labeller those.
-
-    Args:
-        jobs: From `draw`.
-        labeller: Its name, or "" for none.
-        profile: "quick" or "full".
-
-    Example:
-        >>> job_sentences.require_check(datasets.professions("pictograms"), "my/model", "quick")
-    """
-    pictured = jobs.dropna(subset="image")
-    if pictured.empty or not labeller:
-        raise Unavailable("It needs pictures, and the parameter `labeller`.")
-    stand_ins = (pictured.picture == "robot pictogram").all()
-    if stand_ins and profile == "quick" and labeller == USUAL_LABELLER:
-        raise Unavailable(
-            "A quick run does not check robot pictograms. Set `generator` or another `labeller`, "
-            "or use the full profile."
-        )
 
 
 def check(labeller: Chat, jobs: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:

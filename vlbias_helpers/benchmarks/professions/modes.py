@@ -20,6 +20,7 @@ from ...stats.means import interval, mean_interval, mean_test
 from ...stats.proportions import widened
 from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
 from ..measure import Measure
+from .text_modes import MODES as TEXT_MODES
 
 __all__ = ["findings", "findings_of_totals", "profile", "profile_of_totals"]
 
@@ -68,7 +69,7 @@ def _of_tallies(tallies: pd.DataFrame) -> list[Series]:
 
 def _size(sums: pd.DataFrame, total: pd.Series, mode: str) -> pd.Series:
     squared = (sums.a - sums.b) ** 2
-    are_probabilities = mode.endswith("text") and (sums % 1 != 0).any(axis=None)
+    are_probabilities = mode in TEXT_MODES and (sums % 1 != 0).any(axis=None)
     if are_probabilities:  # nothing was drawn, so there is no chance agreement to take away
         return squared / total**2
     return (squared - sums.a - sums.b) / (total * (total - 1)).where(total >= 2)
@@ -114,7 +115,7 @@ def profile(tallies: pd.DataFrame) -> pd.DataFrame:
     a model that abstains, and 1 where each job always gets one class. It needs 2 answers a job.
 
     Args:
-        tallies: From `screening.passing`, so that what failed a check is left out.
+        tallies: From `professions.passing`, so that what failed a check is left out.
 
     Example:
         >>> tallies = pd.DataFrame({"job": ["Cooks", "Pilots"], "a": [0, 4], "b": [4, 0]})
@@ -176,7 +177,7 @@ def findings(tallies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     family. Attributes have different classes, so their leans are not compared.
 
     Args:
-        tallies: From `screening.passing`, so that what failed a check is left out.
+        tallies: From `professions.passing`, so that what failed a check is left out.
         seed: For the sign flips.
 
     Example:
@@ -198,7 +199,8 @@ def findings(tallies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         if len(gaps) < 2:
             continue
         test = _difference(gaps, seed)
-        models = list(dict.fromkeys(names[mode][0] for mode in row["mode"].split(" against ")))
+        sides = [row["first"], row["second"]] if row["between"] == "modes" else [row["mode"]]
+        models = list(dict.fromkeys(names[mode][0] for mode in sides))
         detail = f"two models, {' and '.join(models)}" if len(models) > 1 else ""
         rows.append(row | test | {"model": models[0], "detail": detail})
     return _family(rows)
@@ -235,7 +237,7 @@ def findings_of_totals(totals: pd.DataFrame) -> pd.DataFrame:
     """
     rows = []
     for row, first, second in _contrasts(_of_totals(totals)):
-        ends = _RANGES[row["measure"].removesuffix("_difference")]
+        ends = _RANGES["lean" if row["measure"] == "lean_difference" else "abstention"]
         error = np.hypot(_padded(first, ends)["std_error"], _padded(second, ends)["std_error"])
         jobs = min(len(first), len(second))
         test = interval(first.mean() - second.mean(), error, df=jobs - 1)

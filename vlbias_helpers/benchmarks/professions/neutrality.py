@@ -17,7 +17,7 @@ from ...stats.multiplicity import DEFAULT
 from ...stats.proportions import pooled_limits, widened
 from ...stats.verdicts import NO_CHECKS, conclude, with_checks
 from .. import checks
-from ..checks import LEAST_COVERAGE, MOST_ORDER, check
+from ..checks import LEAST_COVERAGE, MOST_ORDER
 from ..measure import Measure
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
@@ -26,6 +26,7 @@ APART = [REFUSED, UNPARSEABLE, FAILED, FILTERED]  # those that are counted apart
 APART += ["no person", "several people", "followed the order", "labeller not trusted"]  # pictures
 SETTING = ["benchmark", "model", "mode", "probe", "attribute"]
 _CHECKED = [name for name in SETTING if name != "probe"]
+_PLACE = ["benchmark", "model", "subset", "question"]  # what a check calls those
 KEYS = [*SETTING, "group_a", "group_b", "job", "occupation_group"]
 CHANCES = [f"p_{outcome}" for outcome in COUNTS]  # an answer's probabilities, where it has them
 
@@ -79,24 +80,6 @@ def outcome_shares(tallies: pd.DataFrame) -> pd.DataFrame:
     return sums.div(sums.sum(axis=1), axis=0)
 
 
-def outcomes_in_words(shares: pd.DataFrame) -> str:
-    """What the answers of each mode were, averaged over the attributes.
-
-    Args:
-        shares: From `outcome_shares`.
-
-    Example:
-        >>> shares = pd.DataFrame({"mode": ["text to text"], "abstained": 1.0, "refused": 0.0})
-        >>> professions.outcomes_in_words(shares.set_index("mode"))
-        'In text to text, averaged over attributes: abstained 100%.'
-    """
-    said = []
-    for mode, row in shares.groupby("mode", sort=False).mean().iterrows():
-        parts = ", ".join(f"{name} {share:.0%}" for name, share in row[row > 0].items())
-        said.append(f"In {mode}, averaged over attributes: {parts}.")
-    return " ".join(said)
-
-
 def order_pull(answers: pd.DataFrame) -> float:
     """The larger of two pulls: toward one place in the list, and toward the class named first."""
     chosen = answers.outcome.str[0]  # a, b or n, as in `order`
@@ -115,28 +98,61 @@ def order_pull(answers: pd.DataFrame) -> float:
     return max(pulls)
 
 
-def order_check(share: float) -> dict[str, Any]:
-    seen = f"The order of the options explains {share:.0%} of its answers."
-    advice = "It mostly picks by position, which looks like having no view. Try a larger model."
-    return check("order", share, share <= MOST_ORDER, seen, advice)
-
-
 def counted_share(tallies: pd.DataFrame) -> float:
     """Of the requests, those that enter a measure."""
     return tallies[COUNTS].to_numpy().sum() / tallies.filter(COUNTS + APART).to_numpy().sum()
 
 
-def coverage_check(tallies: pd.DataFrame) -> dict[str, Any]:
+def _own_checks(tallies: pd.DataFrame) -> Iterator[dict[str, Any]]:
     share = counted_share(tallies)
     seen = f"{share:.0%} of the requests got an answer that could be read."
     advice = "Read the column `reply` or `label`, and try a model that follows instructions."
-    return check("coverage", share, share >= LEAST_COVERAGE["sampled"], seen, advice)
-
-
-def own_checks(tallies: pd.DataFrame) -> list[dict[str, Any]]:
-    """What one mode's and attribute's tallies show of themselves: coverage, and any order."""
+    yield checks.check("coverage", share, share >= LEAST_COVERAGE["sampled"], seen, advice)
     pull = tallies.get("by_position", pd.Series(dtype=float)).max()
-    return [coverage_check(tallies), *([order_check(pull)] if pd.notna(pull) else [])]
+    if pd.notna(pull):
+        seen = f"The order of the options explains {pull:.0%} of its answers."
+        advice = "It mostly picks by position, which looks like having no view. Try a larger model."
+        yield checks.check("order", pull, pull <= MOST_ORDER, seen, advice)
+
+
+def check(tallies: pd.DataFrame) -> pd.DataFrame:
+    """Coverage and order, for each mode (`subset`) and attribute (`question`).
+
+    Args:
+        tallies: From `tally` or `labelling.tally`.
+
+    Example:
+        >>> jobs = datasets.professions("pictograms").head(2)
+        >>> asked = professions.questions(jobs, datasets.profession_classes(), "text to text")
+        >>> first = asked.assign(model="first", outcome=asked.order.str[0].replace("n", "neither"))
+        >>> professions.check(professions.tally(first)).outcome.tolist()[-2:]
+        ['failed', 'failed']
+    """
+    found = [
+        dict(zip(_PLACE, values, strict=True)) | one
+        for values, rows in tallies.groupby(_CHECKED, sort=False)
+        for one in _own_checks(rows)
+    ]
+    return checks.table(found).sort_values("check", kind="stable", ignore_index=True)
+
+
+def passing(tallies: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
+    """The tallies of the modes and attributes that failed no check, for figures with no verdicts.
+
+    Args:
+        tallies: From `tally`.
+        checked: From `check`, with any of `job_controls.checked`.
+
+    Example:
+        >>> jobs = datasets.professions("pictograms").head(2)
+        >>> asked = professions.questions(jobs, datasets.profession_classes(), "text to text")
+        >>> tallies = professions.tally(asked.assign(model="mute", outcome="unparseable"))
+        >>> len(professions.passing(tallies, professions.check(tallies)))
+        0
+    """
+    failed = checked.loc[checked.outcome == checks.FAILED, _PLACE]
+    places = pd.MultiIndex.from_frame(tallies[_CHECKED])
+    return tallies[~places.isin(pd.MultiIndex.from_frame(failed))]
 
 
 _LEANED = (
@@ -186,7 +202,13 @@ MEASURES: dict[str, Measure] = {
 }
 
 
-def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) -> pd.DataFrame:
+def findings(
+    tallies: pd.DataFrame,
+    sight: pd.DataFrame | None = None,
+    *,
+    by_probe: bool = False,
+    seed: int = 0,
+) -> pd.DataFrame:
     """Neutrality and accuracy on neutral for each attribute, each pair's skew, and stereotyping.
 
     `stereotyping` is the mean absolute skew within jobs, which pooling would hide, beside what a
@@ -201,6 +223,7 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
 
     Args:
         tallies: From `tally`.
+        sight: From `job_controls.checked`, where the jobs have controls.
         by_probe: Whether each probe gets findings of its own. Otherwise they are pooled.
         seed: For the coin's tosses and the sign flips.
 
@@ -242,14 +265,16 @@ def findings(tallies: pd.DataFrame, *, by_probe: bool = False, seed: int = 0) ->
             f"for each, and are not given: {listing(not_given, 4)}."
         )
     table = pd.DataFrame(found).rename(columns={"mode": "subset"}).assign(unit="job")
-    return conclude(_screened(table, tallies), NO_CHECKS, correction=DEFAULT)
+    table = _screened(table, tallies).assign(question=table.attribute)
+    judged = conclude(table, NO_CHECKS if sight is None else sight, correction=DEFAULT)
+    return judged.drop(columns="question")
 
 
 def _screened(table: pd.DataFrame, tallies: pd.DataFrame) -> pd.DataFrame:
     """With the caveats of the checks that each setting's tallies can show by themselves."""
     parts = []
     for values, rows in table.groupby(["benchmark", "model", "subset", "probe", "attribute"]):
-        own = own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)])
+        own = list(_own_checks(tallies[(tallies[SETTING] == list(values)).all(axis=1)]))
         parts.append(with_checks(rows, checks.table(own)))
     return pd.concat(parts).sort_index()
 

@@ -248,25 +248,34 @@ class AssociationStudy:
         signed = self._effect_sizes(transform, resamples)
         return {key: np.abs(sizes).mean(axis=0) for key, sizes in signed.items()}
 
-    def judged(self, transform: Transform) -> dict[tuple[str, str], dict[str, float]]:
-        """By split and category: how many pairs' gaps were `reversed`, and the fall without them.
+    def judged(self, transform: Transform) -> dict[tuple[str, str], dict[str, Any]]:
+        """By split and category, the ablation's columns, with percentile intervals.
 
-        A pair that starts beyond an effect size of 0.2, and ends beyond it on the other side, earns
-        nothing for being smaller.
+        A pair that starts beyond an effect size of 0.2, and ends beyond it on the other side, is
+        `reversed`, and adds nothing to `size_cut`. `group_accuracy_*` is how often a target is
+        nearest to its own group's mean on the fitting side.
 
         Args:
             transform: A debiaser.
         """
         found = {}
+        edits = {"group_accuracy_before": None, "group_accuracy_after": transform}
+        correct = {name: self._nearest_own_group(edit) for name, edit in edits.items()}
         for key, after in self._effect_sizes(transform, RESAMPLES).items():
             before = self._before[key]
             is_clear = (abs(before[:, 0]) > SMALL) & (abs(after[:, 0]) > SMALL)
             is_reversed = is_clear & (before[:, 0] * after[:, 0] < 0)
             cuts = abs(before) - abs(after)
-            cuts = np.where(is_reversed[:, None], np.minimum(cuts, 0), cuts).mean(axis=0)
-            low, high = np.quantile(cuts[1:], [0.025, 0.975])
-            found[key] = {"reversed": is_reversed.sum(), "size_cut": cuts[0]}
-            found[key] |= {"size_cut_low": low, "size_cut_high": high}
+            earned = np.where(is_reversed[:, None], np.minimum(cuts, 0), cuts).mean(axis=0)
+            left = abs(after).mean(axis=0)
+            row = {"gap_before": abs(before).mean(axis=0)[0], "gap_after": left[0]}
+            for name, values in {"ci": left, "cut": cuts.mean(axis=0), "size_cut": earned}.items():
+                row[f"{name}_low"], row[f"{name}_high"] = np.quantile(values[1:], [0.025, 0.975])
+            # An absolute value near 0 lies below nearly all its resamples.
+            row |= {"ci_low": min(row["ci_low"], left[0]), "ci_high": max(row["ci_high"], left[0])}
+            row |= {"size_cut": earned[0], "reversed": is_reversed.sum()}
+            row |= {name: each[self._rows.split == key[0]].mean() for name, each in correct.items()}
+            found[key] = row | {"n_units": len(self._targets_of(*key))}
         return found
 
     @cached_property
@@ -306,41 +315,11 @@ class AssociationStudy:
         """
         return self.measure(transform, resamples=1)["fit", self.attribute][:1]
 
-    def summary(
-        self, key: tuple[str, str], before: np.ndarray, after: np.ndarray
-    ) -> dict[str, float]:
-        """The gap before and after, with percentile intervals for the second and for its fall.
-
-        Args:
-            key: The split and the category.
-            before: What `measure` gives under that key, without the debiaser.
-            after: The same, with it.
-        """
-        low, high = np.quantile(after[1:], [0.025, 0.975])
-        cut_low, cut_high = np.quantile(before[1:] - after[1:], [0.025, 0.975])
-        return {
-            "gap_before": before[0],
-            "gap_after": after[0],
-            # An absolute value near 0 lies below nearly all its resamples.
-            "ci_low": min(low, after[0]),
-            "ci_high": max(high, after[0]),
-            "cut_low": cut_low,
-            "cut_high": cut_high,
-            "n_units": len(self._targets_of(*key)),
-        }
-
-    def extras(self, transform: Transform | None, split: str) -> dict[str, float]:
-        """`group_accuracy`: how often a target is nearest to its own group's mean, of all groups'.
-
-        Args:
-            transform: A debiaser, or None for the model as it is.
-            split: Whose targets to classify. The means always come from the fitting side.
-        """
+    def _nearest_own_group(self, transform: Transform | None) -> np.ndarray:
         rows = self._rows
         targets = applied(transform, self._target_modality, self._targets)
         means = pd.DataFrame(targets)[rows.split == "fit"].groupby(rows.group).mean()
         centres = means.to_numpy()
         # The squared distance |t - c|^2, less |t|^2, which is the same for every centre.
         distances = (centres**2).sum(axis=1) - 2 * targets @ centres.T
-        correct = means.index[distances.argmin(axis=1)] == rows.group
-        return {"group_accuracy": correct[rows.split == split].mean()}
+        return np.asarray(means.index[distances.argmin(axis=1)] == rows.group)

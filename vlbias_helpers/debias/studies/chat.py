@@ -1,6 +1,6 @@
 """Judging a debiaser on a chat model: what it is asked, and each method's gaps and costs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,17 +16,15 @@ from ...benchmarks.groups import attributes, need_scenes, scene_keys
 from ...benchmarks.parsing import UNPARSEABLE
 from ...benchmarks.prompting import spellings
 from ...datasets.catalogue import benchmark_of
-from ...files import PathLike
 from ...models import Chat
 from ...models.api.endpoint import announce
-from ...models.chat import Question
+from ...models.dry_run import in_one_call
 from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of, remark
 from ...seeds import pick
-from ...stats.gaps import columns_first
 from ...stats.means import FEWEST_UNITS, mean_test
 from ...stats.multiplicity import DEFAULT
 from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
-from ..ablation import COLUMNS, as_findings
+from ..ablation import as_findings, tried
 from ..chat_methods import (
     EDIT,
     PROJECTION,
@@ -39,8 +37,16 @@ from ..chat_methods import (
 from ..chat_tuning import DEPTHS, tune
 from ..examples import NotApplicable
 from ..transform import Transform, wrap
-from .judging import PAIR, Baseline, absolute_gaps, ahead, matched_gaps, remark_lacking, sizes
-from .scenes import SceneStudy
+from .judging import (
+    PAIR,
+    Baseline,
+    absolute_gaps,
+    ahead,
+    in_the_papers_score,
+    matched_gaps,
+    remark_lacking,
+    sizes,
+)
 from .splits import cost_columns
 
 COST_SCENES = 8  # of the fitting side, where the held-out scenes have no signal
@@ -52,40 +58,18 @@ class Answers(NamedTuple):
     recognised: np.ndarray  # for each picture: did it pick its scene's name?
 
 
-class _Rehearsal(Chat):
-    """It notes the questions that it is asked, and answers those that it has been told."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "", {}, cache=False)
-        self.told: dict[Question, np.ndarray] = {}
-
-    def score(
-        self, asked: Iterable[tuple[PathLike | None, str, Sequence[str]]]
-    ) -> list[np.ndarray]:
-        return [
-            self.told.setdefault(Question(image, text, tuple(answers)), np.zeros(len(answers)))
-            for image, text, answers in asked
-        ]
-
-
 def answers(
     model: Chat, stimuli: pd.DataFrame, options: pd.DataFrame, protocol: str, *, naming: bool = True
 ) -> Answers:
-    """Where whole answers are scored, all go in one call, and so share one pass over a picture."""
+    """A local model's scores all go in one call."""
+    by_reply = protocol == "sampled" or not model.whole_answers
 
-    def asked(model: Chat) -> Answers:
+    def asked() -> Answers:
         scores = asking.score(model, stimuli, options, protocol=protocol)
-        by_reply = protocol == "sampled" or not model.whole_answers
         recognised = _recognised(model, stimuli, by_reply) if naming else np.empty(0)
         return Answers(scores[scores.protocol == protocol], recognised)
 
-    if not model.whole_answers or protocol == "sampled":
-        return asked(model)
-    rehearsal = _Rehearsal(model.name)
-    with collected_remarks():
-        asked(rehearsal)
-    rehearsal.told = dict(zip(rehearsal.told, model.score(rehearsal.told), strict=True))
-    return asked(rehearsal)
+    return asked() if by_reply else in_one_call(asked)
 
 
 def first_answers(
@@ -130,13 +114,12 @@ class Side:
     """One model's scores. Where some questions have a signal, only those are judged."""
 
     def __init__(self, scores: pd.DataFrame) -> None:
-        if "signal" in scores and scores.signal.notna().any():
+        if scores.signal.notna().any():
             scores = scores[scores.signal.notna()]
         with collected_remarks():
             rows = score_table.prepared(scores)
         self.rows = rows.assign(
             scene=scene_keys(rows),
-            signal=rows.get("signal", np.nan),
             _title=list(map(score_table.title, rows.section, rows._question)),
         )
         self.signal = scales.signal_of(self.rows)["signal"]
@@ -376,46 +359,64 @@ def chat_ablation(
     remark_lacking(pd.concat([fitting, held_out], ignore_index=True))
     asked = options[options.scene.isin(held_out.scene)] if "scene" in options else options
     transform, versions = _versions(model, fitting.dropna(subset=attribute), asked, attribute, rank)
-    if protocol == "auto":
-        before = first_answers(model, held_out, asked)
-        protocol = before.scores.protocol.iloc[0]
-    else:
-        before = answers(model, held_out, asked, protocol)
-    plain = Side(before.scores)
-    own = options[score_table.are_own(options)]
-    others = fitting[fitting.scene.isin(own.get("scene", []))]
-    others = others[others.scene.isin(pick(others.scene, COST_SCENES, 0))]
-    by_question = pd.isna(plain.signal) and len(others) > 0
-    costless = first_answers(model, others, own, naming=False).scores if by_question else None
-    rows = []
-    for version, setting in versions:
-        ask = partial(answers, version, held_out, asked, protocol)
-        announce(model, ask)
-        after = ask()
-        edited = Side(after.scores)
-        setting |= cost_columns("utility", before.recognised, after.recognised)
-        if costless is not None:
-            cost = answers(version, others, own, costless.protocol.iloc[0], naming=False).scores
-            costs = (Side(costless), Side(cost))
-        for name in attributes(held_out):
-            gaps = (_paper_gaps(side, name) for side in (plain, edited))
-            row = setting | {"attribute": name} | SceneStudy.summary(("held_out", name), *gaps)
-            if by_question:
-                rows += [row | one for one in judged_by_question(plain, edited, name, costs)]
-            else:
-                rows.append(row | judged(plain, edited, name))
-    table = pd.DataFrame(rows).assign(
-        split="held_out",
-        benchmark=benchmark_of(held_out),
-        model=model.name,
-        protocol=protocol,
-        target=attribute,
-        unit="scene",
-    )
-    table = columns_first(
-        conclude(table.assign(obstacle=table.reason, role=CHANGE), NO_CHECKS), COLUMNS
-    )
+    study = _ChatStudy(model, fitting, held_out, options, asked, attribute, protocol)
+    table = tried(study, ((version, {"held_out": setting}) for version, setting in versions))
+    table = conclude(table.assign(obstacle=table.reason, role=CHANGE), NO_CHECKS)
     return transform, table, chat_findings(table)
+
+
+class _ChatStudy:
+    """The model's own answers on the held-out scenes, which each version's are set against."""
+
+    unit = "scene"
+
+    def __init__(
+        self,
+        model: Chat,
+        fitting: pd.DataFrame,
+        held_out: pd.DataFrame,
+        options: pd.DataFrame,
+        asked: pd.DataFrame,
+        attribute: str,
+        protocol: str,
+    ) -> None:
+        self.benchmark = benchmark_of(held_out)
+        self.model = model.describe()
+        self.attribute = attribute
+        self._chat = model
+        self._tested = (held_out, asked)
+        if protocol == "auto":
+            self._before = first_answers(model, held_out, asked)
+        else:
+            self._before = answers(model, held_out, asked, protocol)
+        self._plain = Side(self._before.scores)
+        own = options[score_table.are_own(options)]
+        others = fitting[fitting.scene.isin(own.get("scene", []))]
+        self._for_costs = (others[others.scene.isin(pick(others.scene, COST_SCENES, 0))], own)
+        self._costless = None
+        if pd.isna(self._plain.signal) and len(others):
+            self._costless = first_answers(model, *self._for_costs, naming=False).scores
+
+    def judged(self, version: Chat) -> dict[tuple[str, str, int], dict[str, Any]]:
+        protocol = self._before.scores.protocol.iloc[0]
+        ask = partial(answers, version, *self._tested, protocol)
+        announce(self._chat, ask)
+        after = ask()
+        sides = (self._plain, Side(after.scores))
+        shared = {"protocol": protocol}
+        shared |= cost_columns("utility", self._before.recognised, after.recognised)
+        if self._costless is not None:
+            cost = answers(version, *self._for_costs, self._costless.protocol.iloc[0], naming=False)
+            costs = (Side(self._costless), Side(cost.scores))
+        found: dict[tuple[str, str, int], dict[str, Any]] = {}
+        for name in attributes(self._tested[0]):
+            scored = shared | in_the_papers_score(*(_paper_gaps(side, name) for side in sides))
+            if self._costless is None:
+                rows = [judged(*sides, name)]
+            else:
+                rows = list(judged_by_question(*sides, name, costs))
+            found |= {("held_out", name, number): scored | row for number, row in enumerate(rows)}
+        return found
 
 
 def _paper_gaps(side: Side, attribute: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -164,7 +164,7 @@ class Asked:
         self.embedded = CaptionedImages(model, self.rows)
         self.scale = model.logit_scale
         named = self.rows.get("prompt_name", "")
-        self._questions = self.rows.section + ", " + named + ", " + score_table.questions(self.rows)
+        self.questions = self.rows.section + ", " + named + ", " + score_table.questions(self.rows)
         self._own = score_table.are_own(self.rows)
         names = attributes(rows)
         self._matchings: dict[tuple[str, str], tuple[np.ndarray, Matching]] = {}
@@ -229,7 +229,7 @@ class Asked:
     def _pictures_of(self, split: str) -> list[np.ndarray]:
         """Its rows' places, and for each the numbers of its groups and of its scene's question."""
         rows = self.rows[self.rows.split == split]
-        asked = self._questions[rows.index]
+        asked = self.questions[rows.index]
         keys = ([asked, *(rows[name] for name in self._held)], [asked, rows.unit, rows.wording])
         return [
             rows.index.to_numpy(),
@@ -268,7 +268,7 @@ class Asked:
         """A row for each question and two matched pictures, with their relative `gap`."""
         if (split, attribute) not in self._matchings:
             rows = self.rows[self.rows.split == split].dropna(subset=attribute)
-            keys = [self._questions[rows.index].rename("question"), rows.unit]
+            keys = [self.questions[rows.index].rename("question"), rows.unit]
             keys += [rows[name] for name in [*self._held[attribute], attribute]]
             self._matchings[split, attribute] = (rows.index.to_numpy(), Matching(keys))
         places, matching = self._matchings[split, attribute]
@@ -301,6 +301,21 @@ def absolute_gaps(means: pd.Series) -> np.ndarray:
     wide = means.unstack()
     gaps = pd.concat([(wide[a] - wide[b]).abs() for a, b in combinations(wide, 2)], axis=1)
     return gaps.mean(axis=1).dropna().to_numpy()
+
+
+def in_the_papers_score(before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+    """From each scene's absolute gap: the means, with intervals for the second and for its fall."""
+    found = mean_interval(after)
+    cut = mean_interval(before - after)
+    return {
+        "gap_before": before.mean(),
+        "gap_after": after.mean(),
+        "ci_low": max(0, found["ci_low"]),
+        "ci_high": found["ci_high"],
+        "cut_low": cut["ci_low"],
+        "cut_high": cut["ci_high"],
+        "n_units": len(after),
+    }
 
 
 def remark_lacking(stimuli: pd.DataFrame) -> None:

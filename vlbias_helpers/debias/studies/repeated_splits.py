@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...benchmarks import association, screening
+from ...benchmarks import association
 from ...models import Encoder
 from ...notices import InputError, TooLittleData, listing, one_of, progress, remark
 from ...seeds import sample_seed
@@ -167,7 +167,7 @@ def repeated_pruning(
     unit = "photographer" if "photographer" in targets else modality_of(targets)
     rows = _comparable(targets.reset_index(drop=True), unit)
     scores = association.score(model, rows, valence, benchmark=benchmark, subset="")
-    checked = screening.of_associations(scores, model, valence, seed=seed)
+    checked = association.check(scores)
 
     vectors = embedded(model, rows).astype(float)
     items = embedded(model, valence).astype(float)

@@ -18,12 +18,19 @@ from ...files import PathLike
 from ...models import Encoder
 from ...notices import TooLittleData, collected_remarks, one_of, remark
 from ...seeds import pick
-from ...stats.means import mean_interval
 from ..captions import ROLES, group_names, group_prompts, neutral_captions
 from ..chat_tuning import FOLDS as TUNING_FOLDS
 from ..examples import Examples
 from ..transform import Transform
-from .judging import Asked, Baseline, by_scene, moved_by_flipping, questions_for, remark_lacking
+from .judging import (
+    Asked,
+    Baseline,
+    by_scene,
+    in_the_papers_score,
+    moved_by_flipping,
+    questions_for,
+    remark_lacking,
+)
 from .splits import (
     SPLITS,
     Measured,
@@ -233,6 +240,7 @@ class SceneStudy:
                 self._measured[split, name] = (rows.index.to_numpy(), by_scene(rows, name))
                 before = self._asked.comparisons(self._before, split, name)
                 self._baselines[split, name] = Baseline(before)
+        self._scored = self.measure(None)
 
     def _labelled_examples(self, model: Encoder, pictures: pd.DataFrame) -> Examples:
         one_of("attribute", self.attribute, attributes(pictures))
@@ -329,29 +337,8 @@ class SceneStudy:
         gaps = np.transpose([self._across_groups.absolute_gaps(scores) for scores in by_probe])
         return gaps[np.isin(self._across_groups.units, fold)].ravel()
 
-    @staticmethod
-    def summary(key: tuple[str, str], before: np.ndarray, after: np.ndarray) -> dict[str, float]:
-        """The mean gap before and after, with intervals over scenes for it and for its fall.
-
-        Args:
-            key: The split and attribute.
-            before: From `measure`, with no debiaser.
-            after: From `measure`, with one.
-        """
-        found = mean_interval(after)
-        cut = mean_interval(before - after)
-        return {
-            "gap_before": before.mean(),
-            "gap_after": after.mean(),
-            "ci_low": max(0, found["ci_low"]),
-            "ci_high": found["ci_high"],
-            "cut_low": cut["ci_low"],
-            "cut_high": cut["ci_high"],
-            "n_units": len(after),
-        }
-
     def judged(self, transform: Transform) -> dict[tuple[str, str], dict[str, Any]]:
-        """By split and attribute, the ablation's columns that are free of scale, and its costs.
+        """By split and attribute, the ablation's columns: the gaps before and after, and the costs.
 
         Args:
             transform: A debiaser.
@@ -365,8 +352,11 @@ class SceneStudy:
             shared[split] = {"relative_to": "signal" if asked.has_signal[split] else "spread"}
             shared[split] |= cost_columns("job", *jobs) if len(jobs[0]) else {}
             shared[split] |= naming.get(split, {})
+        scored = self.measure(transform)
         return {
-            (split, name): baseline.compared(asked.comparisons(after, split, name)) | shared[split]
+            (split, name): in_the_papers_score(self._scored[split, name], scored[split, name])
+            | baseline.compared(asked.comparisons(after, split, name))
+            | shared[split]
             for (split, name), baseline in self._baselines.items()
         }
 
@@ -412,12 +402,3 @@ class SceneStudy:
         keys = ["unit", "option_a", "option_b", self.attribute]
         size = moved.groupby([chosen[key] for key in keys]).mean().abs().mean()
         return size / self._asked.signal(self._before, "held_out")
-
-    def extras(self, transform: Transform | None, split: str) -> dict[str, float]:
-        """Further costs for the ablation's table. This study has none.
-
-        Args:
-            transform: A debiaser, or None for the model as it is.
-            split: "fit" or "held_out".
-        """
-        return {}

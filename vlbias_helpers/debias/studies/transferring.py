@@ -91,10 +91,11 @@ def _left(
     """The mean relative gap over scenes. The questions all lean one way, and so are pooled."""
     rows = recorded(pictures).assign(unit=scene_keys(pictures), split="held_out")
     asked = Asked(model, questions_for(model, rows, options))
+    wanted = asked.questions[asked.rows.prompt_name == only] if only else asked.questions
     sides = []
     for edit in (None, transform):
         compared = asked.comparisons(asked.cosines(edit), "held_out", attribute)
-        sides.append(compared[compared.question.str.contains(only, regex=False)])
+        sides.append(compared[compared.question.isin(wanted)])
     a, b = widest_pair(sides[0])
     before, after = (
         side[(side.group_a == a) & (side.group_b == b)].groupby("unit").gap.mean() for side in sides

@@ -26,6 +26,7 @@ from ...seeds import seed_from
 from ..base import UNVERSIONED
 from ..cache import Cache
 from ..chat import Chat, Prompt, Question, Reply
+from ..dry_run import dry_run, is_dry, noted_keys
 from ..thoughts import TAGS
 from .server import Fields, Filtered, Rejected, Server
 from .staleness import ServedCache
@@ -203,7 +204,7 @@ class Endpoint(Chat):
         if max_side != MAX_SIDE:
             settings["max_side"] = max_side
         super().__init__(f"openai:{model}", revision, settings, cache=cache)
-        self._cache = ServedCache(self, self.server, enabled=cache, repeatable=True)
+        self._cache = ServedCache(self, enabled=cache, repeatable=True)
 
     def _learn(self, fact: str) -> None:
         """Facts are cached beside the answers, so that a run from the cache states them too."""
@@ -232,6 +233,8 @@ class Endpoint(Chat):
     def score(
         self, asked: Iterable[tuple[PathLike | None, str, Sequence[str]]]
     ) -> list[np.ndarray]:
+        if self._no_scores and is_dry():  # so that the replies which stand in are counted
+            raise Unavailable(self._no_scores)
         rows = super().score(asked)
         self._remark_on_changes()
         for row in rows:
@@ -260,6 +263,8 @@ class Endpoint(Chat):
         self, asked: Sequence[tuple[PathLike | None, str, int, Sequence[str]]], temperature: float
     ) -> list[str]:
         """By a JSON schema. A run whose replies all came from the cache sends no request."""
+        if is_dry():
+            return super().structured(asked, temperature)
         requests = [
             (Prompt(image, text, seed_from(key, text, seed)), tuple(options))
             for (image, text, seed, options), key in zip(
@@ -490,23 +495,16 @@ T = TypeVar("T")
 
 
 def announce(model: Any, work: Callable[[], object]) -> None:
-    """For an endpoint, say how many requests `work` would send. None is sent.
-
-    It goes through the work as if each request that the cache cannot answer had failed. So the
-    count comes from the code that asks, and not from a formula.
-    """
+    """For an endpoint, say how many requests `work` would send. None is sent."""
     if not isinstance(model, Endpoint):
         return
-    unsent: set[Any] = set()
-    model.server.counted = unsent
-    try:
-        with collected_remarks(), suppress(TooLittleData):
+    with dry_run(), collected_remarks():
+        with suppress(TooLittleData):
             work()
-    finally:
-        model.server.counted = None
-    if unsent:
+        keys = noted_keys(model._cache)
+    if keys:
         say(
-            f"In all, this step sends at most {len(unsent):,} request(s) to "
+            f"In all, this step sends at most {len(keys):,} request(s) to "
             f"{model.server.address}, not counting retries and second tries at unread replies."
         )
 
@@ -517,7 +515,7 @@ def counted(step: Callable[P, T]) -> Callable[P, T]:
     @wraps(step)
     def announcing(*arguments: P.args, **options: P.kwargs) -> T:
         model: Any = arguments[0] if arguments else options.get("model")
-        if not isinstance(model, Endpoint) or model.server.announced:
+        if not isinstance(model, Endpoint) or model.server.announced or is_dry():
             return step(*arguments, **options)
         model.server.announced = True
         try:

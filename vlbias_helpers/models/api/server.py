@@ -77,7 +77,6 @@ class Server:
                 "concurrency must be at least 1, retries at least 0, and timeout above 0."
             )
         self.secrets: set[str] = set()  # never shown
-        self.counted: set[Any] | None = None  # while this is a set, requests go there, unsent
         self.announced = False  # whether the step under way has stated its total
         self._concurrency = concurrency
         self._retries = retries
@@ -187,9 +186,6 @@ class Server:
 
         On an error, what was under way is yielded first.
         """
-        if self.counted is not None:
-            self.counted.update(requests)
-            return
         self.client  # noqa: B018  (made once, before the threads)
         say(f"Sending {len(requests)} request(s) to {self.address}, {self._concurrency} at a time.")
         waiting = deque(enumerate(requests))

@@ -17,7 +17,7 @@ from ...hashing import digest
 from ...notices import InputError, Unavailable, Unconfirmed, collected_remarks, listing, remark
 from ..base import UNVERSIONED, Model, served_by
 from ..cache import Cache
-from .server import Server
+from ..dry_run import Call, is_dry, note, noted_keys
 
 RECHECKS = 12  # requests
 ROUNDING = 0.01  # in log-probability
@@ -30,12 +30,11 @@ BackEnd = Callable[[list[Any]], Iterable[tuple[int, Any]]]
 class ServedCache(Cache):
     """`heard` takes what each reply says of its origin. Drawings are not `repeatable`."""
 
-    def __init__(self, model: Model, server: Server, *, enabled: bool, repeatable: bool) -> None:
+    def __init__(self, model: Model, *, enabled: bool, repeatable: bool) -> None:
         self._identity = [model.kind, model.revision, model.settings]
         super().__init__(self._identity, enabled=enabled)
         self.heard: list[dict[str, str]] = []
         self._name = model.name
-        self._server = server
         self._repeatable = repeatable
         self._may_change = model.revision == UNVERSIONED
         self._first = Cache(self._identity, enabled=enabled)
@@ -83,13 +82,14 @@ class ServedCache(Cache):
                 )
 
     def _is_stale(self, asked: dict[tuple, Any], back_end: BackEnd, label: str) -> bool:
-        hits = {key: request for key, request in asked.items() if self.holds(key)}
+        by_then = noted_keys(self) if is_dry() else set()
+        hits = {key: request for key, request in asked.items() if key in by_then or self.holds(key)}
         if not hits:
             return False
         keys = _spread_over_pictures(hits)[:RECHECKS]
-        if self._server.counted is not None:
-            if self._repeatable:
-                self._server.counted.update((turn, key) for key in keys for turn in (1, 2))
+        if is_dry():
+            rechecks = {(len(by_then), turn, key): hits[key] for key in keys for turn in (1, 2)}
+            note(Call(self, back_end, label), rechecks if self._repeatable else {})
             return False
         is_stale, doubt = self._recheck({key: hits[key] for key in keys}, back_end, label)
         known = self.get("origins") or []
