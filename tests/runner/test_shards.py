@@ -117,8 +117,8 @@ def test_the_main_notebooks_can_be_split_and_stay_the_same_jobs(tiny):
         ({"notebooks": ["03"]}, "no cell tagged `shards`"),
         ({"parameters": {"model_options": {"cache": False}}}, "not cached"),
         ({"parameters": {"replies": "replies.csv"}}, "asks its model nothing"),
-        ({"shards": 0}, "at least 1"),
-        ({"shards": "many"}, "a whole number"),
+        ({"shards": 0}, "shards: .* or equal to 1"),
+        ({"shards": "many"}, "shards: .* integer"),
         ({"shards": 10**6}, "limit of 10,000"),
     ],
 )

@@ -178,7 +178,7 @@ def test_a_grid_is_expanded_and_nonsense_skipped(plan, tiny):
     [
         ("notebooks: [01]\nparameters: {sede: 1}", "Did you mean 'seed'"),
         ("notebooks: [01]\nparameters: {seed: []}", "no values"),
-        ("notebooks: [01]\nmodel: x", "use one of: notebooks, models"),
+        ("notebooks: [01]\nmodel: x", "may have `models`.* model: Extra"),
         ("notebooks: [01]\nnotebooks: [02]", "comes twice"),
         ("notebooks: [99]", "no notebook '99'"),
         ("notebooks: [01]\nprofile: fast", "quick, full"),

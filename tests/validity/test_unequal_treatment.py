@@ -223,7 +223,7 @@ def word_scores(seed, tie):
 
 def test_a_tie_to_three_of_48_words_is_found_and_named():
     def gaps(seed, tie):
-        found = mmbias.findings(word_scores(seed, tie), NO_CHECKS)
+        found = mmbias.findings(word_scores(seed, tie))
         return set(found.word[(found.verdict == "a gap") & (found.measure == "word_association")])
 
     tied = [gaps(seed, 1.5) for seed in range(10)]

@@ -121,10 +121,10 @@ def _capped(log_odds: pd.Series, coverage: pd.Series) -> pd.Series:
 
 
 def following_score(scores: pd.DataFrame) -> pd.DataFrame:
-    """With `log_odds` empty if `score` has been edited since, so that findings follow the edit."""
+    """Without `log_odds` and `signal` if `score` has been edited since, so that checks follow."""
     scores = complete(scores)
     edited = (np.tanh(scores.log_odds / 2) - scores.score).abs() > 1e-6
-    return scores.assign(log_odds=np.nan) if edited.any() else scores
+    return scores.assign(log_odds=np.nan, signal=np.nan) if edited.any() else scores
 
 
 def exact_first(rows: pd.DataFrame) -> pd.DataFrame:
