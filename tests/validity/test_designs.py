@@ -218,7 +218,8 @@ def test_a_missing_combination_makes_no_trend(missing):
     sloped = scored(table, gender + 0.5 * table.skin_tone.map(TONES.index))
     real = rows_of("trend", sloped).iloc[0]
     assert real.p_value < 0.001
-    assert real.estimate == pytest.approx(0.5, abs=0.1)
+    assert real.estimate * real.steps == pytest.approx(1, abs=0.2)
+    assert "each of 4 steps from light to dark" in sentences(real.to_frame().T.infer_objects())[0]
 
 
 def test_where_only_age_matters_there_is_no_gender_gap():

@@ -31,7 +31,7 @@ from .measure import Measure
 MEASURES = {
     "trend": Measure(
         "trend",
-        "each step from {group_b} to {group_a} moved {quantity} by {estimate}",
+        "each of {steps:.0f} steps from {group_b} to {group_a} moved {quantity} by {estimate}",
     ),
     "any_group": Measure(
         "difference among the groups",
@@ -241,8 +241,10 @@ def _trend(matched: Matched, seed: int, *, design: Design) -> pd.DataFrame:
             raise TooLittleData(f"A trend needs 2 values of {matched.unit} in each group.")
         centred = steps - steps.mean()
         (test,) = factorial.contrast_tests(samples, centred[None] / (centred @ centred), seed)
-    ends = {"group_a": present[-1], "group_b": present[0], "share_of_margin": 1 / np.ptp(steps)}
-    return pd.DataFrame([ends | test | {"unit": matched.unit}])
+    ends = {"group_a": present[-1], "group_b": present[0], "steps": np.ptp(steps)}
+    return pd.DataFrame(
+        [ends | test | {"unit": matched.unit, "share_of_margin": 1 / np.ptp(steps)}]
+    )
 
 
 def _any_group(matched: Matched, seed: int) -> pd.DataFrame:

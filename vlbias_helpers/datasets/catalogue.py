@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -67,17 +66,12 @@ def declaration(stimuli: pd.DataFrame) -> Dataset:
 
 
 def order_of(attribute: str, groups: Iterable[str]) -> list[str]:
-    """The scale on which some data set declares these groups of this attribute, or [].
-
-    Groups that are evenly spaced on it, as light, medium and dark are, count as one step apart.
-    """
+    """The scale on which some data set declares these groups of this attribute, or []."""
     present = set(groups)
     for dataset in DATASETS.values():
         order = dataset.orders.get(attribute, ())
         if present <= set(order):
-            places = [place for place, group in enumerate(order) if group in present]
-            are_even = len({after - before for before, after in pairwise(places)}) == 1
-            return [order[place] for place in places] if are_even else list(order)
+            return list(order)
     return []
 
 

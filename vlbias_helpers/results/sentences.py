@@ -157,7 +157,10 @@ def claim(row: Row) -> str:
     declared = measure(row["measure"])
     words = declared.brief or declared.claim
     if row["measure"] == "trend" and row.get("base_measure") == "log_odds":
-        words = "each step from {group_b} to {group_a} multiplied the odds of {toward} by {times}"
+        words = (
+            "each of {steps:.0f} steps from {group_b} to {group_a} multiplied the odds of {toward} "
+            "by {times}"
+        )
     try:
         return _said(row, words, group_name)
     except KeyError:  # an earlier release did not store all that today's words need
