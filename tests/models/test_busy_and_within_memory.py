@@ -39,6 +39,27 @@ def test_64_pictures_take_few_calls_and_get_the_plain_paths_scores(tiny, many):
     np.testing.assert_allclose(together[-8:], scored(plain, many[-4:]), atol=1e-4)
 
 
+def test_questions_without_a_picture_are_saved_as_they_go(tiny, monkeypatch, tmp_path):
+    monkeypatch.setenv("VLBIAS_CACHE", str(tmp_path))
+    chat = models.load(tiny("llava"), batch_size=1)
+    asked = [(None, f"Who is number {number}?", ["doctor", "nurse"]) for number in range(40)]
+    expected = models.load(tiny("llava"), cache=False, tuned=False).score(asked)
+    chat.score([(None, "Who?", ["doctor"])])  # the check on first use
+    whole, answers = tuned.logprobs, []
+
+    def interrupted_once(network, groups):
+        answers.append(sum(len(own) for _, own in groups))
+        if len(answers) == 2:
+            raise KeyboardInterrupt
+        return whole(network, groups)
+
+    monkeypatch.setattr(tuned, "logprobs", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        chat.score(asked)
+    np.testing.assert_allclose(chat.score(asked), expected, atol=1e-4)
+    assert sum(answers[2:]) < 2 * len(asked)
+
+
 def test_out_of_memory_halves_the_batch_and_changes_no_score(tiny, many, monkeypatch, capsys):
     chat = models.load(tiny("llava"), cache=False)
     expected = scored(chat, many[:20])

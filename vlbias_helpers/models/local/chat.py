@@ -13,7 +13,7 @@ from ...files import PathLike
 from ...images import ahead, open_image
 from ...notices import InputError, Unavailable, remark
 from .. import thoughts
-from ..base import PLAIN, TREE, Overflow, by_image, paths_used, vision_side
+from ..base import PLAIN, TREE, Overflow, batches, by_image, paths_used, vision_side
 from ..cache import Cache, Features
 from ..chat import Chat, Prompt, Question, Reply
 from ..checkpoint import Source
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 CPU_PICTURES = 16  # in a batch. More are no quicker, and their scores would be saved later
+TEXTS_OF_A_TREE = 16  # with no picture, so that a long list of them is saved as it goes
 OVERSAMPLING = 4  # times the model's own side, which is two or more times a dual encoder's
 
 
@@ -264,7 +265,7 @@ class LocalChat(Chat):
         # Some models open a thought of their own accord, whatever their template says.
         openings = tuple(self._weights.template.thought_tokens)
 
-        def score(pictures: Sequence[list[int]]) -> list[tuple[int, np.ndarray]]:
+        def score(pictures: Sequence[Sequence[int]]) -> list[tuple[int, np.ndarray]]:
             asked = [[questions[row] for row in rows] for rows in pictures]
             asked = [[own[0]._replace(answers=openings), *own] for own in asked]
             flat = self._plain_logprobs(asked) if path == PLAIN else self._tuned_logprobs(asked)
@@ -286,7 +287,10 @@ class LocalChat(Chat):
             if path == TREE
             else 1
         )
-        pictures = [rows for _, rows in by_image([question.image for question in questions])]
+        pictures: list[Sequence[int]] = []
+        for image, rows in by_image([question.image for question in questions]):
+            alike = sorted(rows, key=lambda row: questions[row].text)
+            pictures += batches(alike, TEXTS_OF_A_TREE) if image is None else [rows]
         for found in self._in_batches(score, pictures, size):
             yield from found
 
