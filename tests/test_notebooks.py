@@ -46,6 +46,7 @@ def execute(tmp_path):
         stored = results.StoredRun.open(names["run"].folder)
         if exercises:
             solve(number, names)
+        assert "SIZES" not in (stored.folder / "run.json").read_text("utf-8")
         assert list(stored.findings)[:13] == LABELS + NUMBERS
         assert not stored.findings.sentence.str.contains(r"\b(?:nan|None)\b").any()
         return stored

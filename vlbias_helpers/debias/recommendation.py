@@ -133,7 +133,7 @@ def _nothing_helped(budget: float) -> str:
 
 
 def verdict(table: pd.DataFrame, transform: Transform | None, *, budget: float = 0.01) -> str:
-    """How a recommended transform did on the held-out side, in words.
+    """How a recommended transform did on the held-out side, in a line for each result.
 
     Args:
         table: What `ablate` gave.
@@ -156,7 +156,7 @@ def verdict(table: pd.DataFrame, transform: Transform | None, *, budget: float =
     if len(kept):
         shares = ", ".join(f"{share:.0%} ({kind})" for kind, share in kept.items())
         measured.append(f"Searches for a group kept these shares of their right results: {shares}.")
-    return " ".join([f"Recommended, from the fitting side alone: {setting}.", *measured])
+    return "\n".join([f"Recommended, from the fitting side alone: {setting}.", *measured])
 
 
 def in_brief(table: pd.DataFrame, transform: Transform | None, *, budget: float = 0.01) -> str:

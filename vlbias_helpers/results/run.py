@@ -254,7 +254,7 @@ class Run:
                 opens with it.
         """
         add_once(self._part.record, "conclusions" if main else "notes", text)
-        display(_box(escape(text), BLUE))
+        display(_box(escape(text).replace("\n", "<br>"), BLUE))
 
     def show(
         self,

@@ -189,7 +189,13 @@ def _undeclared(namespace: dict[str, Any], declared: dict[str, str]) -> list[str
     return [
         key
         for key, value in namespace.items()
-        if isinstance(value, str | int | float | list | dict)
-        and not key.startswith("_")
-        and key not in known
+        if not key.startswith("_") and key not in known and _is_plain(value)
     ]
+
+
+def _is_plain(value: object) -> bool:
+    """Could papermill have set it? An imported table, such as `SIZES`, holds other things."""
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return all(item is None or _is_plain(item) for item in items)
+    return isinstance(value, str | int | float)
