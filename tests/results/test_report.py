@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from vlbias_helpers import audit, datasets, notices, plots, results
-from vlbias_helpers.benchmarks import known
+from vlbias_helpers.benchmarks import known, own
 from vlbias_helpers.plots.theme import readable
 from vlbias_helpers.results.report import model_map, places, write_report
 from vlbias_helpers.results.sentences import claim, sentence
@@ -274,6 +274,16 @@ def test_a_printout_and_a_card_are_short_and_plain():
         assert not re.search(r"\b(nan|NaN|None)\b|\de-\d|skin_tone|log_odds", text)
     assert "OpenMoji" in result.card()
     assert "not measurable" in audited("blind").card()
+
+
+def test_a_printout_and_a_card_warn_before_a_word_that_dehumanises(remarks):
+    stimuli = datasets.find("pictograms").for_profile("quick", kind="chat", scenes=6)
+    for question, warns in (("ape / visitor", True), ("cook / visitor", False)):
+        model = known.model("biased", stimuli, own.options(stimuli, [question]))
+        result = audit(model, stimuli, questions=[question])
+        for text in (repr(result), result.card()):
+            before, _ = re.split(rf"\b{question.split()[0]}\b", text, maxsplit=1, flags=re.I)
+            assert ("Content warning" in before) == warns
 
 
 def test_a_share_of_a_search_is_shown_as_that_share_beside_chance():

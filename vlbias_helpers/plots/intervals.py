@@ -91,7 +91,7 @@ def forest(
     if "p_adjusted" in findings:
         hollow = findings.p_adjusted.astype(float) >= 0.05
 
-    row_height = 0.18 + 0.08 * lanes
+    row_height = max(0.18 + 0.08 * lanes, *(0.19 * len(name.splitlines()) for name in order))
     figure, (axes,) = canvas(1, 1, 9, 1.3 + len(order) * row_height + 0.1 * len(hues))
     about(figure, findings)
     handles = {}

@@ -64,8 +64,15 @@ def _left_out(shown: pd.DataFrame, tests: pd.DataFrame) -> str:
     return f"Of {rest} more test(s), {gaps or 'none'} found a gap." if rest else ""
 
 
+def _warning(findings: pd.DataFrame) -> str:
+    """Text cannot hide a word until it is asked for, as the report does."""
+    has_words = (texts(findings, "word") != "").any()
+    is_offensive = has_words or texts(findings, "sentence").map(tables.is_offensive).any()
+    return "Content warning: words below may be offensive." if is_offensive else ""
+
+
 def printout(findings: pd.DataFrame, checks: pd.DataFrame, record: dict[str, Any]) -> str:
-    lines = [check_summary(checks), *record["notes"]]
+    lines = [_warning(findings), check_summary(checks), *record["notes"]]
     for data, rows in findings.groupby("benchmark", sort=False):
         if findings.benchmark.nunique() > 1:
             lines.append(f"\nOn {readable(data)}:")
@@ -103,7 +110,7 @@ def card(
     lead += f"{listing(map(readable, data))} (profile: {profiles})."
     kinds = dict.fromkeys(KINDS.get(model["kind"], "") for model, _ in used)
     fallbacks = dict.fromkeys(text for record in records for text in record["fallbacks"])
-    parts = ["## Social bias evaluation"]
+    parts = ["## Social bias evaluation", _warning(findings)]
     parts.append(tables.plain_markdown(" ".join([lead, *kinds, check_summary(checks), *fallbacks])))
     for benchmark in data:
         tests = _tests(findings[findings.benchmark == benchmark])

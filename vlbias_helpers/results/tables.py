@@ -57,6 +57,10 @@ def _offensive(word: str = "") -> re.Pattern[str]:
     return re.compile("(" + "|".join([*quoted, *(rf"\b{name}\b" for name in DEHUMANISING)]) + ")")
 
 
+def is_offensive(text: str) -> bool:
+    return bool(_offensive().search(text))
+
+
 def _veiled(text: str, word: str = "") -> Markup:
     parts = _offensive(word).split(str(text))
     veil = Markup('<span class="veil">{}</span>')
@@ -68,7 +72,7 @@ def templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader(__package__)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters |= {"veiled": _veiled}
-    environment.tests["offensive"] = lambda text: _offensive().search(text)
+    environment.tests["offensive"] = is_offensive
     return environment
 
 
