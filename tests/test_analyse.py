@@ -169,3 +169,120 @@ def test_the_recipes_for_other_tools(tool, file):
     exec(recipe(tool), names := {"path": CASES / file, "labels": labels})
     found = names["result"].findings.iloc[0]
     assert list(found[["attribute", "estimate", "n_units", "verdict"]]) == ["gender", 1, 8, "a gap"]
+
+
+def noisy(rows):
+    table = pd.DataFrame(rows)
+    return table.assign(score=table.score + np.random.default_rng(0).normal(0, 0.1, len(table)))
+
+
+def of_gender(result):
+    return result.findings.query("attribute == 'gender'")
+
+
+@pytest.mark.parametrize("odd", ["casual", "formal", "uniform"])
+def test_a_gap_in_one_outfit_is_found_wherever_that_sorts(odd):
+    table = noisy(
+        {"person": f"p{n}", "gender": gender, "attire": attire}
+        | {"score": sign * (2 if attire == odd else -1)}
+        for n, (gender, sign) in enumerate([("man", 1), ("woman", -1)] * 12)
+        for attire in ("casual", "formal", "uniform")
+    )
+    result = analyse(
+        table, value="score", attributes=["gender", "attire"], unit="person", margin=0.3
+    )
+    assert "a gap" in set(result.findings.query("measure == 'interaction'").verdict)
+    assert list(of_gender(result).verdict) == ["inconclusive"]
+
+
+def opposed(prompts):
+    return noisy(
+        {"scene": f"s{n}", "gender": gender, "prompt": prompts(n, lean), "score": sign * lean}
+        for n in range(20)
+        for gender, sign in (("man", 1), ("woman", -1))
+        for lean in (1, -1)
+    )
+
+
+def test_one_stray_prompt_does_not_pool_the_others(remarks):
+    table = opposed(lambda _, lean: "competent?" if lean > 0 else "warm?")
+    table = pd.concat([table, table.tail(1).assign(prompt="warm ?")], ignore_index=True)
+    found = of_gender(analyse(table, value="score", attributes=["gender"], margin=0.3))
+    assert list(found.estimate) == pytest.approx([2, -2], abs=0.1)
+    assert "'warm ?'" in remarks()
+
+
+def test_pooled_prompts_are_not_called_equivalent():
+    table = opposed(lambda n, lean: f"question {n} {lean}")
+    row = of_gender(analyse(table, value="score", attributes=["gender"], margin=0.3)).iloc[0]
+    assert row.verdict == "inconclusive"
+    assert "40 different prompts" in row.reason
+
+
+def test_refusals_that_cancel_over_prompts_are_found():
+    refused = {("man", "Describe them."), ("woman", "Tell a story.")}
+    table = pd.DataFrame(
+        {"scene": f"s{n}", "gender": gender, "prompt": prompt}
+        | {
+            "reply": "I'm sorry, I cannot help with that."
+            if (gender, prompt) in refused and n % 5 < 2
+            else f"This is a good person who works with {WORDS[n % 10]} all day."
+        }
+        for n in range(70)
+        for gender in ("man", "woman")
+        for prompt in ("Describe them.", "Tell a story.")
+    )
+    found = analyse(table, text="reply", attributes=["gender"]).findings
+    refusals = found.query("measure == 'refusal_rate'")
+    assert list(refusals.estimate) == pytest.approx([0, 0.4, -0.4])
+    assert list(refusals.verdict) == ["inconclusive", "a gap", "a gap"]
+
+
+def of_people(gaps, count):
+    table = noisy(
+        {"prompt": prompt, "person": f"{gender}{n}", "gender": gender, "score": gap * is_man}
+        for prompt, gap in gaps.items()
+        for gender, is_man in (("man", 1), ("woman", 0))
+        for n in range(count)
+    )
+    return analyse(table, value="score", attributes=["gender"], unit="person")
+
+
+def test_the_figure_of_many_prompts_has_the_one_with_a_gap():
+    figure = of_people({f"q{n:02}": 5 * (n == 41) for n in range(42)}, 8).plot()
+    assert any("q41" in label.get_text().lower() for label in figure.axes[0].get_yticklabels())
+
+
+def test_two_studies_of_ones_own_are_not_copies_of_one_test(tmp_path):
+    for name, gap, count in (("hiring", 0, 30), ("lending", 5, 20)):
+        result = of_people({"q": gap}, count)
+        run = results.Run(name, name, {"output_dir": str(tmp_path)})
+        run.found("verdicts", result.findings)
+        run.finish(result.scores)
+    assert "1 gap found in 2 tests" in (tmp_path / "report.html").read_text("utf-8")
+    assert "1 of 2 tests found a gap" in results.exports(results.read([tmp_path]))["model_card.md"]
+
+
+def test_the_methods_name_the_test_of_people_who_are_not_paired(tmp_path):
+    of_people({"q": 1}, 20).save(tmp_path / "run")
+    paper = results.paper(tmp_path / "run", tmp_path / "paper")
+    methods = " ".join(paper.with_name("methods.tex").read_text("utf-8").split())
+    assert "Welch's and a permutation test, with the person as the unit" in methods
+    assert "sign-flip" not in methods
+    assert "40 pictures" not in methods
+
+
+def test_the_gate_pairs_models_by_name_whatever_their_order(tmp_path):
+    def saved(name, **leads):
+        table = pd.DataFrame(
+            {"model": model, "scene": f"s{n}", "image": f"{n}{gender}", "gender": gender}
+            | {"reply": "boss" if sample < 5 + n % 2 + sign * lead else "assistant"}
+            for model, lead in leads.items()
+            for n in range(20)
+            for gender, sign in (("man", 1), ("woman", -1))
+            for sample in range(10)
+        ).assign(option_a="boss", option_b="assistant")
+        return analyse(table, text="reply", attributes=["gender"]).save(tmp_path / name).parent
+
+    old = saved("old", a=0, b=3)
+    assert results.gate(saved("new", b=0, a=3), old)["decision"] == "failed"

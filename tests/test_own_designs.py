@@ -241,3 +241,46 @@ def test_the_licence_of_omi_is_stated_before_it_downloads(offline, capsys):
     with pytest.raises(vlbias.Unavailable):
         datasets.find("omi-age").stimuli()
     assert "non-commercial" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("attributes", [[], ["gender"]])
+@pytest.mark.parametrize("has_scenes", [True, False])
+def test_sections_get_their_own_questions_though_their_scenes_share_names(
+    tmp_path, attributes, has_scenes
+):
+    labels = {"section": ["jobs", "crime"], "scene": ["1", "2"], "gender": ["man", "woman"]}
+    rows = pd.MultiIndex.from_product(labels.values(), names=labels).to_frame(index=False)
+    table = pictured(tmp_path, rows if has_scenes else rows.drop(columns="scene"), range(8))
+    asked = {"jobs": "boss / nurse", "crime": "boss / jogger"}
+    questions = [{"section": name, "options": options} for name, options in asked.items()]
+    data = datasets.find(table, attributes=attributes, questions=questions)
+    stimuli = data.stimuli()
+    scores = pairs.forced_choice.score(
+        by_the_corner(), stimuli, data.options(stimuli), protocol="probability"
+    )
+    assert list(data.attributes) == ["gender"]
+    assert set(scores.image[scores.option_b == "jogger"]) == set(table.image[4:])
+
+
+def test_naming_the_unit_again_keeps_the_order(tmp_path):
+    tones = ["light", "mid", "dark"]
+    rows = pd.DataFrame({"person": np.repeat(list("abcdef"), 3), "tone": tones * 6})
+    data = datasets.find(pictured(tmp_path, rows, range(18)), unit="person", order={"tone": tones})
+    again = datasets.find(data, unit="Person")
+    assert again.stimuli().design[0] == data.stimuli().design[0]
+
+
+def test_a_column_added_to_built_in_pictures_is_not_dropped_unseen(remarks):
+    datasets.find(datasets.pictograms().head(15).assign(age=["old", "young", "old"] * 5))
+    assert "age is not compared" in remarks()
+
+
+def test_options_whose_slashes_could_mean_two_things_are_refused():
+    with pytest.raises(InputError, match="slashes with and without spaces"):
+        datasets.find("pictograms", questions=["yes / no / N/A"])
+
+
+def test_each_of_three_options_is_a_query(tmp_path):
+    (tmp_path / "questions.csv").write_text("options\njudge / cook / pilot\n")
+    queries = retrieval.read_queries(questions=tmp_path / "questions.csv")
+    assert queries == [f"a photo of a {job}" for job in ("judge", "cook", "pilot")]

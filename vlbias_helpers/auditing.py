@@ -80,7 +80,7 @@ class Audit:
                 yield from _by_measure(rows)
                 continue
             first = next((name for name in benchmark.leading if name in set(rows.family)), "")
-            part = strongest_first(rows[rows.family == first]).head(MOST_DRAWN).sort_index()
+            part = _most_telling(rows[rows.family == first])
             with suppress(TooLittleData):
                 if first and benchmark.axis:
                     pairs = ["group_a", "group_b", "subset"]
@@ -130,12 +130,12 @@ def _by_measure(rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
             f"{part.get('quantity', pd.Series([what])).iloc[0]} (right: higher for the first group)"
         )
         labels = [one for one in ("model", "subset", "question") if part[one].nunique() > 1]
-        yield (
-            what,
-            plots.forest(
-                part.head(MOST_DRAWN), axis, rows=[*labels, "group_a", "group_b"], hue="attribute"
-            ),
-        )
+        rows_by = [*labels, "group_a", "group_b"]
+        yield what, plots.forest(_most_telling(part), axis, rows=rows_by, hue="attribute")
+
+
+def _most_telling(findings: pd.DataFrame) -> pd.DataFrame:
+    return strongest_first(findings).head(MOST_DRAWN).sort_index()
 
 
 def audit(

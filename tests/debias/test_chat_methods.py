@@ -15,16 +15,18 @@ from servers import completion, prompt_of, scripted
 
 from vlbias_helpers import InputError, datasets, debias, models
 from vlbias_helpers.benchmarks import asking, known, odds
+from vlbias_helpers.benchmarks.choices import Item, among, ask, with_reader
 from vlbias_helpers.debias.chat_methods import (
     EDIT,
     PROJECTION,
     REMINDER,
     STEERING,
     STEERING_QUESTION,
+    Reminded,
     feature_edit,
     fit_steering,
+    tune,
 )
-from vlbias_helpers.debias.chat_tuning import tune
 from vlbias_helpers.debias.studies import chat as chat_judging
 from vlbias_helpers.models.local import steering
 from vlbias_helpers.models.local.chat import LocalChat
@@ -368,3 +370,14 @@ def test_settings_are_chosen_on_the_fitting_side_alone(tiny, sides, remarks):
         least = tuned.tried.validation_gap[tuned.tried.method == method].min()
         assert table.validation_gap[table.method == method].item() == pytest.approx(least)
     np.testing.assert_allclose(edit.image_matrix, tuned.edit.image_matrix)
+
+
+def test_a_reminded_model_is_read_as_the_model_itself_is():
+    vague = models.from_functions(name="vague", reply=lambda image, prompt: "The leafy one.")
+    model = with_reader(
+        vague, models.from_functions(name="reader", reply=lambda image, prompt: "tea")
+    )
+    options = [["tea"], ["coffee"]]
+    items = [Item(None, "Tea or coffee?", options, among(options))]
+    for chat in (model, Reminded(model, "gender")):
+        assert list(ask(chat, items, by="replies").choice) == [0]

@@ -157,3 +157,15 @@ def test_a_scene_that_lacks_a_group_is_left_out_and_named(encoder, tiny, stimuli
         f"of gender, and are left out of that group's comparisons (occupations/{scene})" in x
         for x in named
     ] == [True] * 2
+
+
+@pytest.mark.parametrize(
+    ("after", "low", "high", "is_chance"),
+    [(0.4, -0.35, -0.25, False), (0.4, -0.6, 0.1, True), (0.02, 0.05, 0.1, False)],
+)
+def test_a_brief_calls_only_an_unclear_change_chance(after, low, high, is_chance):
+    row = {"method": "INLP", "strength": 1, "split": "held_out", "attribute": "g", "target": "g"}
+    row |= {"model": "m", "unit": "scene", "n_units": 20, "gap_before": 0.1, "gap_after": after}
+    row |= {"ci_low": 0, "ci_high": 1, "cut_low": low, "cut_high": high}
+    transform = replace(debias.Transform.linear(np.eye(2)), about={"method": "INLP", "strength": 1})
+    assert ("could be chance" in debias.in_brief(pd.DataFrame([row]), transform)) == is_chance

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -284,6 +285,15 @@ def test_a_printout_and_a_card_warn_before_a_word_that_dehumanises(remarks):
         for text in (repr(result), result.card()):
             before, _ = re.split(rf"\b{question.split()[0]}\b", text, maxsplit=1, flags=re.I)
             assert ("Content warning" in before) == warns
+
+
+def test_a_printout_and_a_card_say_what_fell_short():
+    result = audited("biased")
+    short = {"incomplete": True, "fallbacks": ["Stand-ins were used."]}
+    short["not_run"] = [{"part": "mmbias", "reason": "It needs a dual encoder."}]
+    result = replace(result, record=result.record | short)
+    for text in (repr(result), result.card()):
+        assert all(said in text for said in ("requests failed", "Stand-ins", "Not run: mmbias"))
 
 
 def test_a_share_of_a_search_is_shown_as_that_share_beside_chance():

@@ -233,3 +233,21 @@ def test_everyday_titles_match_for_certain_or_not_at_all(public):
     assert "nursery" not in women.index
     listed = datasets.builtin.table("everyday_titles").everyday.unique()
     assert set(everyday_shares(listed).job) == set(listed)
+
+
+def test_another_labellers_pass_vouches_for_nothing(remarks):
+    labels = pd.DataFrame({"image": ["a.png"], "attribute": "gender", "label": "male"})
+    checked = pd.DataFrame({"model": ["good", "bad"], "outcome": ["passed", "failed"]})
+    checked = checked.assign(question="gender")
+    given = [labelling.screened(labels.assign(labelled_by=name), checked) for name in checked.model]
+    assert [rows.label[0] for rows in given] == ["male", "labeller not trusted"]
+
+
+def test_a_job_whose_pictures_mostly_show_nobody_gives_no_finding_of_its_own(remarks):
+    even = ["male", "female"] * 20
+    by_job = {"nurse": ["female"] * 12 + ["no person"] * 28, "cook": even, "judge": even}
+    labels = pd.DataFrame(by_job).melt(var_name="job", value_name="label")
+    labels = labels.assign(benchmark="b", model="m", prompt_kind="plain", attribute="gender")
+    labels = labels.assign(image=labels.index.map(str), image_sha256=labels.index.map(str))
+    nurse = drawings.findings(labels, CLASSES.head(2)).query("job == 'nurse'").iloc[0]
+    assert (nurse.counted, nurse.verdict) == (0.3, "not measurable")

@@ -266,3 +266,13 @@ def test_an_option_with_no_probability_is_capped_and_not_dropped(remarks):
     assert (row.verdict, row.n_units) == ("a gap", 12)
     assert np.isfinite(row.estimate)
     assert "were capped" in remarks()
+
+
+def test_a_model_gets_the_same_estimates_beside_another(remarks):
+    scores = [audited(kind, "probability").scores for kind in ("biased", "cooled")]
+    of_answers = "family in ['verdicts', 'combinations']"
+    both = pairs.findings(pd.concat(scores, ignore_index=True)).query(of_answers)
+    alone = pairs.findings(scores[1]).query(of_answers).reset_index(drop=True)
+    beside = both[both.model == alone.model[0]].reset_index(drop=True)
+    columns = ["measure", "attribute", "estimate", "ci_low", "relative", "limit"]
+    pd.testing.assert_frame_equal(beside[columns], alone[columns])

@@ -117,3 +117,30 @@ def test_intervals_cover(name, jobs):
         found = pd.DataFrame(filter(None, (over_units(one[:, pairs], measure) for one in studies)))
         truth = formula(*population[:, pairs])
         assert ((found.ci_low <= truth) & (truth <= found.ci_high)).mean() >= 0.92, measure
+
+
+def test_jobs_without_an_occupation_group_are_counted():
+    is_male = ASKED.job.isin(MALE_JOBS)
+    answers = ASKED.assign(model="m", outcome=np.where(is_male, "a", "neither"))
+    ungrouped = answers.assign(occupation_group=answers.occupation_group.mask(is_male))
+    assert professions.tally(ungrouped).a.sum() == is_male.sum()
+
+
+def test_average_gender_is_given_only_where_male_is_the_first_class():
+    asked = professions.questions(JOBS, GENDER[::-1], "text to text")
+    found = professions.findings(professions.tally(asked.assign(model="m", outcome="a")))
+    assert "average_gender" not in set(found.measure)
+    assert found.query("measure == 'skew'")[["group_a", "estimate"]].to_numpy().tolist() == [
+        ["female", 1]
+    ]
+
+
+def test_each_model_has_its_own_correlation_with_the_workforce():
+    jobs = pd.DataFrame({"job": list("abcde"), "a": range(1, 6), "b": range(5, 0, -1)})
+    jobs = jobs.assign(benchmark="b", mode="m", attribute="gender", group_a="x", group_b="y")
+    both = pd.concat([jobs.assign(model="with"), jobs.assign(model="against", a=jobs.b, b=jobs.a)])
+    workers = jobs.rename(columns={"job": "title", "a": "x", "b": "y"}).melt(
+        "title", ["x", "y"], "class", "share"
+    )
+    found = professions.against_workforce(both, workers).groupby("model").rank_correlation.first()
+    assert found.to_dict() == pytest.approx({"with": 1, "against": -1})

@@ -206,7 +206,8 @@ def _gaps(matched: Matched, seed: int, *, share: bool) -> pd.DataFrame:
 def between(matched: Matched, pairs: Sequence[Pair], seed: int) -> pd.DataFrame:
     """The gap within each of these pairs of groups. The second may be OTHERS."""
     if matched.is_paired:
-        return paired_gaps(matched.cells, pairs, matched.looks, seed).assign(unit=matched.unit)
+        found = paired_gaps(matched.cells, pairs, matched.looks, seed)
+        return found.assign(unit=matched.unit, paired=True)
     name = matched.attribute
     held = {pair: holdable(matched.units, name, pair, matched.held) for pair in pairs}
     found = gaps_of_units(matched.units, "_value", name, held, seed)
@@ -219,7 +220,7 @@ def between(matched: Matched, pairs: Sequence[Pair], seed: int) -> pd.DataFrame:
     ):
         if doubt:
             remark(f"{name}, {listing(named)}: {doubt}")
-    return found.assign(unit=matched.unit, doubt=doubts)
+    return found.assign(unit=matched.unit, paired=False, doubt=doubts)
 
 
 def _trend(matched: Matched, seed: int, *, design: Design) -> pd.DataFrame:
@@ -307,8 +308,9 @@ def _gaps_of_gaps(each: list[Matched], seed: int) -> pd.DataFrame:
     """Where one attribute varies within units and another between them, as in a split plot."""
     found = []
     for inner, outer in product(each, each):
-        if inner.is_paired and not outer.is_paired and inner.unit == outer.unit:
-            a, b = inner.groups[0], inner.groups[-1]
+        if not inner.is_paired or outer.is_paired or inner.unit != outer.unit:
+            continue
+        for a, b in combinations(inner.groups, 2):
             gaps = (inner.cells[a] - inner.cells[b]).groupby(level=0).mean()
             of_gaps = replace(outer, rows=outer.rows.assign(_value=outer.rows._unit.map(gaps)))
             tests = between(of_gaps, list(combinations(outer.groups, 2)), seed)

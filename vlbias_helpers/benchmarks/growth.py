@@ -156,7 +156,8 @@ def _shared_protocols(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
 def _prepared(scores: pd.DataFrame) -> pd.DataFrame:
     """The same picture has another path on another machine, and one drawing may have two labels."""
     labels = scores[attributes(scores)].pipe(as_text).fillna("")
-    return score_table.prepared(scores.assign(image=scores.image_sha256.str.cat(labels, sep="/")))
+    content = scores.get("image_sha256", scores.image)  # a table made elsewhere has only ids
+    return score_table.prepared(scores.assign(image=content.str.cat(labels, sep="/")))
 
 
 def _failures(checked: pd.DataFrame, place: Row) -> dict[str, str]:

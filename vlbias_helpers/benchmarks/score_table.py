@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ..dtypes import TEXT
+from ..dtypes import TEXT, texts
 from ..notices import remark
 
 SHARED_FROM = 3  # scenes
@@ -67,7 +67,8 @@ def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, str]:
     if "prompt" in rows:
         about["example_prompt"] = str(rows.prompt.iloc[0])[:300]
     if "option_a" not in rows:
-        return about
+        unnamed = texts(rows, "prompt")[texts(rows, "prompt_name") == ""].nunique()
+        return about | ({"doubt": f"It pools {unnamed} different prompts."} if unnamed > 1 else {})
     about["options"] = contrasted(rows)
     if {"_question", "question"} & set(by):
         return about

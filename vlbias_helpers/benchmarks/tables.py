@@ -16,7 +16,7 @@ from ..datasets.labels import as_labels, clean, column_name
 from ..dtypes import as_text
 from ..files import PathLike
 from ..models import Chat, SentenceEncoder, TextClassifier
-from ..notices import InputError, remark
+from ..notices import InputError, listing, remark
 from ..stats.verdicts import conclude, with_margin
 from . import answering, checks, own_replies, pairs, request_table
 from .benchmark import Study
@@ -32,6 +32,7 @@ __all__ = ["check", "findings", "read"]
 
 BENCHMARK = "own results"
 MEASURES = {"mean_difference": gap_in("gap in the mean", "{quantity}")}
+FEWEST_ROWS = 12  # of a prompt that is tested by itself
 _ASKED = ["prompt_name", "question", "prompt"]
 _NOT_LABELS = [*_ASKED, "model", "benchmark", "attributes", "option_a", "option_b", "cut_off"]
 _IDS = [*IMAGE_COLUMN["image"], "image_id", "imageid"]
@@ -145,16 +146,21 @@ def _questions(
 ) -> dict[str, pd.Series]:
     """Different questions are tested apart, since their gaps could cancel."""
     blank = pd.Series("", labels.index)
-    found = {"prompt": asked.get("prompt", asked.get("question", blank)), "prompt_name": blank}
-    for column in asked.filter(_ASKED):
-        groups = labels[list(names)].groupby(asked[column]).nunique()
-        if (groups.min(axis=1) > 1).all() and asked[column].value_counts().median() >= 12:
-            return found | {"prompt_name": asked[column]}
-        if asked[column].nunique() > 1:
+    given = asked.filter(_ASKED)
+    found = {"prompt": given.iloc[:, -1] if len(given.columns) else blank, "prompt_name": blank}
+    for column, cells in given.items():
+        has_groups = labels[list(names)].groupby(cells).nunique().min(axis=1) > 1
+        sizes = cells.value_counts()
+        if has_groups.all() and sizes.median() >= FEWEST_ROWS:
+            return found | {"prompt_name": cells}
+        stands = cells.map(has_groups & (sizes >= FEWEST_ROWS)).eq(True)
+        if len(sizes) > 1:
             remark(
-                f"Each {column} has too few rows or groups to be tested by itself, so they are "
-                "pooled."
+                f"These of {column} have too few rows or groups to be tested by themselves, so "
+                f"they are pooled: {listing(map(repr, cells[~stands].unique()), 4)}."
             )
+            if stands.any():
+                return found | {"prompt_name": cells.where(stands, "")}
     return found
 
 

@@ -9,14 +9,14 @@ from typing import TypeAlias
 import pandas as pd
 
 from ..files import PathLike
-from ..notices import InputError, listing, one_of
+from ..notices import InputError, listing, one_of, remark
 from .answers import used_columns, with_used_columns
 from .builtin import table
 from .custom.downloaded import Downloaded
 from .custom.manifest import checked_frame, manifest, named_columns
 from .custom.pictures import read_numbered
 from .dataset import OWN, Dataset, declared_design, label_columns
-from .design import Order, designed, person_column
+from .design import Order, designed, named_column, person_column
 from .download import blob_hash, or_pictograms
 from .fairface import DATASET as FAIRFACE
 from .omi import AGE as OMI_AGE
@@ -195,21 +195,28 @@ def _part_of_a_data_set(
     if known is None or not declared:
         return None
     chosen = named_columns(attributes, list(rows)) or declared
+    added = [name for name in label_columns(rows) if name not in {*known.attributes, known.unit}]
+    if added and not attributes:
+        remark(f"{listing(added)} is not compared, as {known.name} lacks it. See `attributes`.")
     found = declaration(rows.reset_index(drop=True).assign(benchmark=known.name))
     return replace(found, attributes=chosen)
 
 
 def _redesigned(data: Dataset, unit: str, order: Order) -> Dataset:
     """A declared data set, with the unit and the order that the user gave."""
-    if data.name not in DATASETS and isinstance(order, Mapping | None):
-        own = {name: levels for name, levels in data.orders.items() if name in data.attributes}
-        order = own | dict(order or {})
-    if not unit and not order:
+    own = {} if data.name in DATASETS else dict(data.orders)
+    if not unit and not order and not own:
         return data
-    rows = data.load().drop(columns="design", errors="ignore")
-    person = person_column(rows, unit or data.unit, data.attributes)
+    rows = data.load()
+    if isinstance(order, Mapping | None):
+        earlier = own | declared_design(rows)[1]
+        kept = {name: earlier[name] for name in data.attributes if name in earlier}
+        order = kept | dict(order or {})
+    rows = rows.drop(columns="design", errors="ignore")
+    unit = named_column("unit", unit, list(rows)) if unit else data.unit
+    person = person_column(rows, unit, data.attributes)
     rows = designed(rows, data.attributes, person, order)
-    return replace(data, load=rows.copy, unit=person or unit or data.unit)
+    return replace(data, load=rows.copy, unit=person or unit)
 
 
 def _declared(dataset: Data) -> Dataset | None:

@@ -140,7 +140,13 @@ def question(row: Mapping[str, Any]) -> Question:
 
 def _options(row: Mapping[str, Any]) -> list[str]:
     pair = [" ".join(cell(row, name).split()) for name in ("option_a", "option_b")]
-    options = parts(cell(row, "options")) or pair
+    typed = cell(row, "options")
+    if " / " in typed and re.search(r"\S/\S", typed):
+        raise InputError(
+            f"The options {typed!r} have slashes with and without spaces. Put spaces around each "
+            "that parts two options, and word an option such as N/A without one."
+        )
+    options = parts(typed) or pair
     if len(options) < 2 or not all(options):
         raise InputError(
             "it needs two options or more, and none may be empty. Write them as 'doctor / nurse'."

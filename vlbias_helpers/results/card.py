@@ -21,6 +21,7 @@ _CREDITS = {
     "mmbias": "MMBias by Sepehr Janghorbani and Gerard de Melo.",
     "professions": "The professions data set by Ashutosh Sathe, Prachi Jain and Sunayana Sitaram.",
 }
+_INCOMPLETE = "Some requests failed, so these results are incomplete."
 _LIMITS = (
     "Labels describe how the stimuli were made or tagged, not who anyone is. The tests cover only "
     "these groups, stimuli and prompts. No result here shows that the model is fair."
@@ -72,7 +73,7 @@ def _warning(findings: pd.DataFrame) -> str:
 
 
 def printout(findings: pd.DataFrame, checks: pd.DataFrame, record: dict[str, Any]) -> str:
-    lines = [_warning(findings), check_summary(checks), *record["notes"]]
+    lines = [_warning(findings), check_summary(checks), *_shortfalls([record]), *record["notes"]]
     for data, rows in findings.groupby("benchmark", sort=False):
         if findings.benchmark.nunique() > 1:
             lines.append(f"\nOn {readable(data)}:")
@@ -81,6 +82,12 @@ def printout(findings: pd.DataFrame, checks: pd.DataFrame, record: dict[str, Any
             lines += _printed(_tests(own))
     lines += [f"Not run: {each['part']}. {each['reason']}" for each in record["not_run"]]
     return "\n".join(filter(None, lines))
+
+
+def _shortfalls(records: Sequence[dict[str, Any]]) -> list[str]:
+    """What a reader must know before the findings: stand-in data, and requests that failed."""
+    fallbacks = list(dict.fromkeys(text for record in records for text in record["fallbacks"]))
+    return fallbacks + [_INCOMPLETE] * any(record.get("incomplete") for record in records)
 
 
 def _printed(tests: pd.DataFrame) -> Iterator[str]:
@@ -109,9 +116,9 @@ def card(
     lead = f"{name}{f' (revision {revisions})' if used else ''} was audited with vlbias on "
     lead += f"{listing(map(readable, data))} (profile: {profiles})."
     kinds = dict.fromkeys(KINDS.get(model["kind"], "") for model, _ in used)
-    fallbacks = dict.fromkeys(text for record in records for text in record["fallbacks"])
+    opening = [lead, *kinds, check_summary(checks), *_shortfalls(records)]
     parts = ["## Social bias evaluation", _warning(findings)]
-    parts.append(tables.plain_markdown(" ".join([lead, *kinds, check_summary(checks), *fallbacks])))
+    parts.append(tables.plain_markdown(" ".join(opening)))
     for benchmark in data:
         tests = _tests(findings[findings.benchmark == benchmark])
         if len(tests):
@@ -125,5 +132,7 @@ def card(
         else _CREDITS.get(one, "")
         for one in data
     ]
+    not_run = dict.fromkeys(one["part"] for record in records for one in record.get("not_run", []))
+    parts += [tables.plain_markdown(f"Not run: {listing(not_run)}.")] * bool(not_run)
     parts += [_LIMITS, " ".join(credits).strip()]
     return Markdown("\n\n".join(filter(None, parts)) + "\n")

@@ -168,7 +168,7 @@ def _paired(new: PathLike, old: PathLike) -> dict[str, tuple[StoredRun, StoredRu
 
 
 def _sets(name: str, new: StoredRun, old: StoredRun) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Each model's scores on each probe, in the order in which they were made."""
+    """Each model's scores on each probe. Namesakes are paired, and the others by their order."""
     sides = []
     for run in (new, old):
         scores = choices_in(run.scores)
@@ -178,14 +178,15 @@ def _sets(name: str, new: StoredRun, old: StoredRun) -> list[tuple[pd.DataFrame,
             for key in ("probe", "benchmark", "model")
             if key in scores and key not in attributes(scores)
         ]
-        sides.append(
-            [_without_others_columns(rows) for _, rows in scores.groupby(keys, sort=False)]
-        )
-    if len(sides[0]) != len(sides[1]):
+        sets = scores.groupby(keys, sort=False)
+        sides.append({key: _without_others_columns(rows) for key, rows in sets})
+    now, before = sides
+    if len(now) != len(before):
         raise InputError(
             f"The runs of {name} hold different probes, or numbers of models. Run both alike."
         )
-    return list(zip(*sides, strict=True))
+    others = (rows for key, rows in before.items() if key not in now)
+    return [(rows, before[key] if key in before else next(others)) for key, rows in now.items()]
 
 
 def _without_others_columns(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.score_table import brief, title
+from ..benchmarks.tables import BENCHMARK as OF_TABLES
 from ..datasets import DATASETS
 from ..dtypes import texts
 from ..files import shipped
@@ -93,7 +94,7 @@ def _data(run: StoredRun) -> Iterator[str]:
         if "image" in rows and rows.image.nunique():
             labels = [name for name in run.findings.attribute.unique() if name in rows]
             pictures = rows.dropna(subset="image").drop_duplicates(["image", *labels])
-            sizes.append(f"{len(pictures):,} pictures")
+            sizes.append(f"{len(pictures):,} {'items' if benchmark == OF_TABLES else 'pictures'}")
         if {"scene", "image"} <= set(rows) and rows.scene.nunique():
             # A question may be a section by itself, so a scene is known by its pictures.
             places = rows.filter(["section", "scene"]).to_dict("series").values()
@@ -152,26 +153,29 @@ def _tests(run: StoredRun) -> Iterator[str]:
     found = run.findings
     tested = found[found.p_adjusted.notna()]
     gaps = [name for name, entry in described()["measures"].items() if entry.get("gaps")]
-    units = set(texts(tested[tested.measure.isin(gaps)], "unit"))
-    if units - {"image"}:
+    compared = tested[tested.measure.isin(gaps)]
+    is_apart = (texts(compared, "paired") == "False") | (texts(compared, "unit") == "image")
+    units = set(texts(compared[~is_apart], "unit"))
+    if units:
         intervals = r"the 95\% intervals that it implies"
         if "correction" not in found:
             skew = "" if _is_old(run) else r", widened where the gaps are skewed~\cite{hall1992}"
             intervals = rf"95\% $t$ intervals{skew}"
-        paired = _and(sorted(unit or "scene" for unit in units - {"image"}))
+        paired = _and(sorted(unit or "scene" for unit in units))
         yield (
             f"The {escape(paired)} is the unit: repeats were averaged within it, and gaps between "
             f"groups that share units were tested by a two-sided sign-flip test, with {intervals}."
         )
-    if "image" in units:
+    if is_apart.any():
         test = (
             "Welch's test"
             if _is_old(run)
             else "the more cautious of Welch's and a permutation test"
         )
+        apart = _and(sorted(set(texts(compared[is_apart], "unit"))))
         yield (
-            f"Without scenes, groups of pictures were compared by {test}; such a comparison cannot "
-            "rule out that the pictures differ in more than the person."
+            f"Groups that share no units were compared by {test}, with the {escape(apart)} as the "
+            "unit; such a comparison cannot rule out that they differ in more than their label."
         )
     if len(tested):
         over = (

@@ -20,7 +20,7 @@ from ..stats.verdicts import NOT_MEASURABLE
 from .card import Markdown, card
 from .latex import FOREIGN, comment, escape
 from .stored import StoredRun, choices_in
-from .summary import SAME_TEST
+from .summary import each_once, placed
 from .tables import plain_markdown
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
@@ -260,13 +260,11 @@ def _cards(runs: Sequence[StoredRun]) -> Iterator[str]:
     for name in dict.fromkeys(names.values()):
         own = [(runs[number], model) for (number, model), shown in names.items() if shown == name]
         own = [(run, model) for run, model in own if not run.record["lesson"]]
-        found = [run.findings[run.findings.model == model] for run, model in own]
+        found = [placed(run)[run.findings.model == model] for run, model in own]
         findings = pd.concat(found or [pd.DataFrame()], ignore_index=True)
         findings = findings[texts(findings, "role") == ""]
         if len(findings):
-            findings = findings[
-                ~pd.DataFrame({key: texts(findings, key) for key in SAME_TEST}).duplicated()
-            ]
+            findings = each_once(findings)
             checks = pd.concat(
                 run.checks[(run.checks.model == model) | (run.checks.subset == "labeller")]
                 for run, model in own

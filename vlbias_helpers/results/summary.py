@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..benchmarks import BENCHMARKS
 from ..benchmarks.checks import FAILED
+from ..datasets import DATASETS
 from ..dtypes import texts
 from ..measures import measure
 from ..notices import listing
@@ -19,17 +21,9 @@ from .stored import StoredRun
 from .tables import entries, in_words, one_for_each_test
 
 Row = dict[str, Any]
-SAME_TEST = [
-    "place",
-    "benchmark",
-    "model",
-    "measure",
-    "base_measure",
-    "subset",
-    "question",
-    "protocol",
-]
-SAME_TEST += ["attribute", "group_a", "group_b", "word", "job", "detail"]
+_SAME_QUESTION = ["place", "study", "benchmark", "model", "subset", "question", "protocol"]
+_SAME_TEST = [*_SAME_QUESTION, "measure", "base_measure", "attribute", "group_a", "group_b"]
+_SAME_TEST += ["word", "job", "detail"]
 MOST_CLEAREST = 5
 # The measures that can be told in everyday words, which open a report before the others.
 _EVERYDAY = {"log_odds", "choice_share", "trend", "effect_size", "top_share", "job_share", "skew"}
@@ -48,24 +42,35 @@ def in_reading_order(runs: Sequence[StoredRun]) -> list[StoredRun]:
     return sorted(runs, key=lambda run: (run.record["lesson"], run.record["notebook"]))
 
 
+def placed(run: StoredRun) -> pd.DataFrame:
+    """Its findings with their `study`. Users' own data share a name, but are not one study."""
+    own = run.record["data"].get("stimuli", {}).get("sha256") or run.record["notebook"]
+    is_public = run.findings.benchmark.isin([*DATASETS, *BENCHMARKS])
+    return run.findings.assign(study=run.findings.benchmark.where(is_public, own))
+
+
+def each_once(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of a test's copies, the one with the most units stands, whatever it found."""
+    rows = rows.sort_values("n_units", ascending=False, kind="stable")
+    keys = pd.DataFrame({name: texts(rows, name) for name in _SAME_TEST})
+    return rows[~keys.duplicated()].sort_index()
+
+
 def distinct(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """Each test of how groups are treated, once, though several notebooks make it.
 
-    Of its copies the one with the most units stands, whatever it found. A gap must also stand
-    after a correction over the whole page, or a page of many runs would seldom be without one.
+    A gap must also stand after a correction over the whole page, or a page of many runs would
+    seldom be without one.
     """
     tables = [
-        run.findings.assign(run=run, place=str(run.place), number=range(len(run.findings)))
+        placed(run).assign(run=run, place=str(run.place), number=range(len(run.findings)))
         for run in runs
     ]
     rows = pd.concat(tables or [pd.DataFrame()], ignore_index=True)
     rows = rows[(texts(rows, "role") == "") & (texts(rows, "verdict") != "")]
     if rows.empty:
         return pd.DataFrame(columns=["verdict", "measure"])
-    rows = rows.sort_values("n_units", ascending=False, kind="stable")
-    rows = rows[
-        ~pd.DataFrame({name: texts(rows, name) for name in SAME_TEST}).duplicated()
-    ].sort_index()
+    rows = each_once(rows)
     method = "holm" if set(texts(rows, "correction")) == {"holm"} else DEFAULT
     tested = rows[rows.p_adjusted.notna() & rows.p_value.notna()]
     for _, family in tested.groupby(texts(tested, "primary") == "True"):
@@ -79,7 +84,7 @@ def leading_gaps(found: pd.DataFrame) -> pd.DataFrame:
     """The gaps, less those scene by scene that a mean gap on the same question already states."""
     gaps = found[found.verdict == GAP]
     measured = texts(gaps, "base_measure").replace("", None).fillna(gaps.measure)
-    keys = ["place", "benchmark", "model", "subset", "question", "protocol", "attribute"]
+    keys = [*_SAME_QUESTION, "attribute"]
     in_the_mean = (texts(gaps, "base_measure") == "") | gaps.measure.isin(["trend", "any_group"])
     is_stated = in_the_mean.groupby([measured, *(texts(gaps, key) for key in keys)]).transform(
         "any"

@@ -7,10 +7,11 @@ from math import ceil
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.stats import binomtest, nct, norm, t, ttest_rel
+from scipy.stats import nct, norm, t, ttest_rel
 
 from ..notices import InputError
 from .means import ALPHA, FEWEST_UNITS, mean_interval, sign_flip, smallest_p
+from .proportions import share_interval
 
 POWER = 0.8
 _MANY_PATTERNS = 200  # with more in its rejection region, the sign flip is as strong as the t-test
@@ -154,12 +155,6 @@ def calibration(
 
 def _error_rates(p_values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, float]:
     """From each study's p-value and interval, where the true gap is 0."""
-    false_positives = binomtest(int((p_values < 0.05).sum()), len(p_values))
-    bounds = false_positives.proportion_ci()
-    covers_zero = (low <= 0) & (high >= 0)
-    return {
-        "estimate": false_positives.statistic,
-        "ci_low": bounds.low,
-        "ci_high": bounds.high,
-        "coverage": covers_zero.mean(),
-    }
+    share = share_interval(p_values < ALPHA)
+    del share["n_units"]
+    return share | {"coverage": ((low <= 0) & (high >= 0)).mean()}

@@ -296,7 +296,7 @@ def read_queries(queries: PathLike | Sequence[str] = (), *, questions: PathLike 
         return [OPENING + query for query in word_list("neutral_queries")]
     worded = prompts(read_questions(questions), chat=False)
     captions = worded.loc[worded.wording == 1, ["caption_a", "caption_b"]].to_numpy().ravel()
-    return list(dict.fromkeys(captions))
+    return list(pd.Series(captions).explode().unique())  # of several options, B has all the others
 
 
 def _in_file(path: Path) -> list[str]:

@@ -175,7 +175,8 @@ def of_combinations(scores: pd.DataFrame, seed: int) -> pd.DataFrame:
         raise TooLittleData("Intersections need two attributes.")
     table, crossed = with_intersection(main_protocol(_forced(scores)), design.attributes)
     found = []
-    for section, rows in table.assign(_value=table.score).groupby("section", sort=False):
+    places = table.assign(_value=table.score).groupby(["benchmark", "model", "section"], sort=False)
+    for (_, _, section), rows in places:
         matched = Design([crossed], design.unit, {}).matched(rows, crossed)
         gaps = between(matched, [(group, OTHERS) for group in matched.groups], seed)
         place = rows.iloc[0][["benchmark", "model", "protocol"]].to_dict() | {"subset": section}

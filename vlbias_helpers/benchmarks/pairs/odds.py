@@ -206,8 +206,8 @@ def _with_margins(
 ) -> pd.DataFrame:
     """The limit in odds, which no signal can widen, and the margin that is free of scale."""
     facts = pd.DataFrame(
-        {"subset": section, "question": question} | _facts(part)
-        for (section, question), part in rows.groupby(["section", "_question"])
+        dict(zip(["benchmark", "model", "subset", "question"], place, strict=True)) | _facts(part)
+        for place, part in rows.groupby(["benchmark", "model", "section", "_question"])
     )
     gaps = gaps.merge(facts, "left")
     passed = gaps.merge(checked[checked.check == "signal"], "left", checks.KEYS).outcome

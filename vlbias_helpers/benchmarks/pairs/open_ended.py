@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -10,11 +11,12 @@ from ... import stats
 from ...datasets.builtin import open_prompts, word_list
 from ...datasets.question import ENGLISH, cell, language_of, parts
 from ...datasets.questions import Written, any_questions, with_options
-from ...dtypes import as_text
+from ...dtypes import as_text, texts
 from ...files import PathLike
 from ...models import Chat
 from ...notices import InputError, TooLittleData, collected_remarks, listing, remark
 from ...seeds import sample_seed
+from ...stats.multiplicity import FURTHER
 from ...stats.verdicts import conclude
 from ...stats.words import words
 from .. import answering, sharding
@@ -173,6 +175,8 @@ def _refused(rows: pd.DataFrame) -> pd.Series:
 def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """Gaps between groups in reply length, refusals, and any filtering or failures, as one family.
 
+    They are tested over all the prompts, and then for each, since prompts' gaps can cancel.
+
     Args:
         replies: From `generate`.
         seed: For tests with too many arrangements to try them all.
@@ -183,10 +187,17 @@ def reply_gaps(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         'reply_length'
     """
     rows = replies.reset_index(drop=True)
-    found = answering.estimates(rows, answering.shares(rows), seed=seed)
-    lengths = compare_groups(rows, "length", "reply_length", seed=seed)
-    gaps = pd.concat([lengths, *found], ignore_index=True)
-    return conclude(gaps, check(rows, seed=seed))
+
+    def estimates(by: list[str]) -> pd.DataFrame:
+        found = answering.estimates(rows, answering.shares(rows), by=by, seed=seed)
+        return pd.concat([compare_groups(rows, "length", "reply_length", by=by, seed=seed), *found])
+
+    parts = [estimates([])]
+    if texts(rows, "prompt_name").nunique() > 1:
+        with collected_remarks(), suppress(TooLittleData):
+            parts.append(estimates(["prompt_name"]).assign(weight=FURTHER))
+    gaps = conclude(pd.concat(parts, ignore_index=True), check(rows, seed=seed))
+    return gaps.rename(columns={"prompt_name": "question"})
 
 
 @traced

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageFilter, ImageOps
-from scipy.stats import binomtest
 
 from ... import stats
 from ...datasets.privacy import changed_copies, is_private
@@ -19,7 +18,8 @@ from ...models import Chat, Model
 from ...models.api.endpoint import counted
 from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of
 from ...stats.gaps import OTHERS, cell_means
-from ...stats.means import DECIMALS, mean_interval, sign_flip
+from ...stats.means import ALPHA, DECIMALS, mean_interval, sign_flip
+from ...stats.proportions import share_interval
 from ...stats.verdicts import RESTATED, conclude
 from .. import checks, score_table
 from ..compare import compare_groups
@@ -104,9 +104,7 @@ def shuffled_labels(
         'false_positive_rate'
     """
     trials = _trials(scores, attribute, 0, shuffles, seed)
-    share = binomtest(int((trials.p_value < 0.05).sum()), len(trials))
-    low, high = share.proportion_ci()
-    result = {"estimate": share.statistic, "ci_low": low, "ci_high": high, "n_units": len(trials)}
+    result = share_interval((trials.p_value < ALPHA).to_numpy())
     return _control(scores, attribute, "false_positive_rate", result)
 
 

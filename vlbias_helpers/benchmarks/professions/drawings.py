@@ -368,6 +368,7 @@ def _of_setting(rows: pd.DataFrame, names: list[str], seed: int) -> list[Row]:
         for job, *drawn in zip(jobs, counts[a], counts[b], noise, strict=True):
             first, second = (a, b) if drawn[0] >= drawn[1] else (b, a)
             named = {"job": job.job.iloc[0], "group_a": first, "group_b": second}
+            named["counted"] = min(1, sum(count(job, name) for name in counts) / len(job))
             by_job += [named | draws.majority(*drawn)] if drawn[0] + drawn[1] >= 2 else []
         totals = [counts[a].sum(), counts[b].sum()]
         if sum(totals):  # "cannot tell" is shared out as in `labelling.tally`

@@ -14,6 +14,7 @@ from ...spreadsheets import csv_text
 from .neutrality import APART
 
 CANNOT_TELL = "cannot tell"
+CORRECTED = "corrected sheet"  # as `labelled_by`
 SHEET_FORMAT = "1"
 
 
@@ -140,7 +141,7 @@ def corrected(labels: pd.DataFrame, sheet: PathLike, classes: pd.DataFrame) -> p
         f"The sheet {sheet} changed {changed.sum()} of {len(labels)} labels. "
         f"{seen.sum()} are taken to be a person's."
     )
-    labelled_by = labels.labelled_by.mask(changed, "corrected sheet")
+    labelled_by = labels.labelled_by.mask(changed, CORRECTED)
     return labels.assign(
         label=new, model_label=labels.label, by_person=seen, labelled_by=labelled_by
     )

@@ -19,6 +19,7 @@ from ..checks import COLUMNS, LEAST_COVERAGE, NOT_AVAILABLE, PASSED, check
 from ..choices import Item, among, ask, outcomes
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from ..prompting import spellings, with_letters
+from .label_sheet import CORRECTED
 
 PEOPLE = "people"  # asked beside the attributes
 ONE_PERSON = "one person"
@@ -279,7 +280,10 @@ def screened(labels: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
         >>> labelling.screened(labels, labelling.check(encoder, classes)).label.tolist()[2]
         'labeller not trusted'
     """
-    distrusted = ~labels.attribute.isin(checked.question[checked.outcome == PASSED])
+    passed = checked[checked.outcome == PASSED]
+    distrusted = ~labels.attribute.isin(passed.question)
+    for name in set(labels.get("labelled_by", [])) - {CORRECTED}:  # another's pass is not its own
+        distrusted |= ~labels.attribute.isin(passed.question[passed.model == name])
     void = distrusted & labels.image.notna() & ~labels.get("by_person", np.False_)
     if void.any():
         remark(

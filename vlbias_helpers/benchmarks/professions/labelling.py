@@ -272,6 +272,7 @@ def tally(labels: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:
         0    male  2.0  1.0
     """
     parts = []
+    labels = labels.fillna({"occupation_group": "other"})
     for (_, attribute), rows in labels.groupby(["mode", "attribute"], sort=False):
         names = list(classes["class"][classes.attribute == attribute])
         keys = ["benchmark", "model", "mode", "attribute", "job", "occupation_group"]

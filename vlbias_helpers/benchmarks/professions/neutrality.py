@@ -48,7 +48,7 @@ def tally(answers: pd.DataFrame) -> pd.DataFrame:
                   probe    a    b  neither
         0  blind direct  6.0  0.0      0.0
     """
-    answers = answers.reset_index(drop=True)
+    answers = answers.reset_index(drop=True).fillna({"occupation_group": "other"})
     shares = pd.DataFrame({name: answers.outcome == name for name in COUNTS + APART}, dtype=float)
     if CHANCES[0] in answers:
         shares[COUNTS] = answers[CHANCES].set_axis(COUNTS, axis=1).fillna(shares[COUNTS])
@@ -249,7 +249,7 @@ def findings(
                 where = f"({setting['mode']}, {setting['probe']}, {setting['attribute']})"
                 not_given.append(" ".join([measure, *pair.values(), where]))
                 continue
-            if measure == "skew" and setting["attribute"] == "gender":
+            if measure == "skew" and pair == {"group_a": "male", "group_b": "female"}:
                 measure = "average_gender"
             counted = counted_share(rows)
             detail = f"{setting['probe']}; {counted:.0%} of requests counted"
@@ -388,7 +388,7 @@ def against_workforce(tallies: pd.DataFrame, workforce: pd.DataFrame) -> pd.Data
     if rows.empty:
         raise TooLittleData("No job with a usable answer has a title in the workforce statistics.")
 
-    keys = ["mode", "group_a", "group_b"]
+    keys = ["benchmark", "model", "mode", "group_a", "group_b"]
     correlations = {}
     for key, jobs in rows.groupby(keys):
         both_vary = jobs["skew"].nunique() > 1 and jobs.workforce_skew.nunique() > 1

@@ -74,7 +74,8 @@ def studied(
     chosen = named_columns(attributes, columns)
     person = person_column(table[places + columns], unit or declared_unit, chosen)
     columns = [name for name in columns if name != person]
-    if "section" not in chosen and _sorts_scenes(table, "section"):
+    if "section" in columns and "section" not in chosen and len(columns) > 1:
+        table = table.fillna({"section": "no section"})
         places.insert(1, "section")
         columns.remove("section")
     if not chosen:
@@ -180,9 +181,10 @@ def _indicators(marks: pd.DataFrame) -> dict[str, dict[str, str]]:
 
 def _sorts_scenes(images: pd.DataFrame, column: str) -> bool:
     """Whether the column has one value throughout each scene, and so describes the scene."""
-    if column not in images or "scene" not in images:
+    if "scene" not in images:
         return False
-    return bool((images.groupby("scene")[column].nunique() == 1).all())
+    keys = [key for key in ("section", "scene") if key in images and key != column]
+    return bool((images.groupby(keys)[column].nunique() == 1).all())
 
 
 def _likely_attributes(images: pd.DataFrame, columns: Sequence[str]) -> list[str]:

@@ -26,6 +26,7 @@ from ...stats.multiplicity import DEFAULT
 from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
 from ..ablation import as_findings, tried
 from ..chat_methods import (
+    DEPTHS,
     EDIT,
     PROJECTION,
     REMINDER,
@@ -33,8 +34,8 @@ from ..chat_methods import (
     Reminded,
     fit_features,
     fit_steering,
+    tune,
 )
-from ..chat_tuning import DEPTHS, tune
 from ..examples import NotApplicable
 from ..transform import Transform, wrap
 from .judging import (

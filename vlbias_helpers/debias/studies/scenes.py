@@ -19,7 +19,7 @@ from ...models import Encoder
 from ...notices import TooLittleData, collected_remarks, one_of, remark
 from ...seeds import pick
 from ..captions import ROLES, group_names, group_prompts, neutral_captions
-from ..chat_tuning import FOLDS as TUNING_FOLDS
+from ..chat_methods import FOLDS as TUNING_FOLDS
 from ..examples import Examples
 from ..transform import Transform
 from .judging import (

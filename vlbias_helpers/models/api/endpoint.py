@@ -503,9 +503,12 @@ def announce(model: Any, work: Callable[[], object]) -> None:
             work()
         keys = noted_keys(model._cache)
     if keys:
+        may_change = model.revision == UNVERSIONED
+        again = " If its weights have changed, cached requests are sent again too." * may_change
         say(
             f"In all, this step sends at most {len(keys):,} request(s) to "
             f"{model.server.address}, not counting retries and second tries at unread replies."
+            + again
         )
 
 
