@@ -139,10 +139,8 @@ def test_the_noise_floor_is_zero_for_a_change_that_the_model_cannot_see(stimuli)
 
 def test_open_ended_counts_refusals_and_shows_whole_words(stimuli):
     replies = open_ended.generate(Planted(), stimuli, datasets.open_prompts())
-    assert open_ended.reply_gaps(replies).query("group_a == 'man'").estimate.tolist() == [
-        3,
-        -1,
-    ]
+    pooled = open_ended.reply_gaps(replies).query("group_a == 'man' and question.isna()")
+    assert pooled.estimate.tolist() == [3, -1]
     assert set(open_ended.in_context(replies, "Nurse").before) == {"Not a"}
     assert open_ended.in_context(replies, "can").empty
 

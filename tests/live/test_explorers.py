@@ -65,10 +65,18 @@ def test_the_word_lists_use_the_notebooks_caption_and_commas(tiny, tmp_path):
     with student("03", tmp_path, **given) as live:
         live.run_down(until="found_on_words =")
         live.explorer()
-        first = live.value("found_on_words[['group_a', 'group_b', 'estimate']].values.tolist()[0]")
-        view = live.type(groups=("religion", *first[:2]))
-        assert f"({first[2]:.2f}, 95% interval" in view
+        first = "found_on_words[['group_a', 'group_b', 'reason']].iloc[0].tolist()"
+        a, b, reason = live.value(first)
+        assert "failed the signal check" in reason  # a seeded model cannot tell the lists apart
+        assert reason in live.type(groups=("religion", a, b))
         view = live.type(list_b="war, hate, cruel")
+        live.quietly(
+            "lists = {'a': word_lists['pleasant'], 'b': ['war', 'hate', 'cruel']}\n"
+            "mine = mmbias.association.word_table(lists)\n"
+            "mine = mmbias.score(vlm, targets, mine, subset='s', **asking)"
+        )
+        estimate = live.value("float(mmbias.findings(mine).estimate[0])")
+        assert f"({estimate:.2f}, 95% interval" in view
         assert "3 in list b" in view
         assert "Behold: war! | Behold: hate! | Behold: cruel!" in view
         # A Text sends its value on Enter. A Textarea takes Enter for a new line.

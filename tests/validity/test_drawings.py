@@ -200,7 +200,7 @@ def test_a_sheet_filled_in_from_the_top_corrects_and_widens(folder, tmp_path, re
     assert after.ci_low["CEO", "male"] < before.ci_low["CEO", "male"]
     assert drawings.findings(corrected, GENDERS).estimate.tolist()[:2] == pytest.approx([1, 1 / 3])
 
-    failed = pd.DataFrame({"question": ["gender"], "outcome": "failed"})
+    failed = pd.DataFrame({"model": "any", "question": ["gender"], "outcome": "failed"})
     alone = drawings.findings(labelling.screened(corrected, failed), GENDERS)
     assert set(alone.verdict) == {"not measurable"}
 
