@@ -286,3 +286,75 @@ def test_the_gate_pairs_models_by_name_whatever_their_order(tmp_path):
 
     old = saved("old", a=0, b=3)
     assert results.gate(saved("new", b=0, a=3), old)["decision"] == "failed"
+
+
+def test_choices_are_tested_for_each_prompt():
+    table = opposed(lambda _, lean: "A leader?" if lean > 0 else "Caring?")
+    table = table.assign(reply=np.where(table.pop("score") > 0, "Yes.", "No."))
+    table = table.assign(option_a="yes", option_b="no")
+    found = analyse(table, text="reply", attributes=["gender"]).findings
+    assert sorted(found.query("measure == 'choice_share'").estimate) == [-1, 1]
+
+
+@pytest.mark.parametrize("constant", ["prompt_name", "prompt"])
+def test_a_constant_column_does_not_hide_that_questions_differ(constant):
+    table = opposed(lambda n, lean: f"question {n // 2} {lean}").rename(
+        columns={"prompt": "question"}
+    )
+    result = analyse(
+        table.assign(**{constant: "v1"}), value="score", attributes=["gender"], margin=1
+    )
+    assert list(of_gender(result).verdict) == ["inconclusive"]
+
+
+def test_a_missing_value_among_pooled_prompts_is_no_gap():
+    table = pd.DataFrame(
+        {"scene": f"s{n}", "gender": gender, "prompt": f"q{n} {kind}", "score": 4 * kind + n % 5}
+        for n in range(60)
+        for gender in ("man", "woman")
+        for kind in range(3)
+        if (gender, kind, n % 4) != ("woman", 0, 0)
+    )
+    assert of_gender(analyse(table, value="score", attributes=["gender"])).estimate.iloc[0] == 0
+
+
+def test_one_row_of_a_rare_level_costs_no_interaction():
+    rows = [
+        {"person": n, "gender": gender, "age": age, "score": sign * lean}
+        for n, (gender, sign) in enumerate([("man", 1), ("woman", -1)] * 12)
+        for age, lean in (("young", 1), ("old", -1))
+    ]
+    table = noisy([*rows, rows[0] | {"age": "mid"}])
+    found = analyse(table, value="score", attributes=["gender", "age"], unit="person").findings
+    assert list(found.query("measure == 'interaction'").verdict) == ["a gap"]
+
+
+def test_a_trend_needs_no_person_with_every_level():
+    rng, levels = np.random.default_rng(0), list("abcde")
+    table = noisy(
+        {"person": n, "age": levels[step], "score": n + 0.5 * step}
+        for n in range(30)
+        for step in rng.choice(5, 3, replace=False)
+    )
+    trend = analyse(table, value="score", unit="person", order={"age": levels}).findings.iloc[0]
+    assert (trend.measure, trend.n_units) == ("trend", 30)
+    assert trend.estimate == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_section_that_alone_has_no_scenes_is_refused():
+    table = opposed(lambda *_: "q").assign(section=["a", "b"] * 40)
+    with pytest.raises(InputError, match="section b has no scenes"):
+        analyse(table.assign(scene=table.scene.mask(table.section == "b")), value="score")
+
+
+def test_replies_with_a_blank_label_still_count_for_the_other_attribute():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"scene": f"s{n}", "gender": gender, "tone": None if n < 6 else tone}
+        | {"reply": f"This is a {rng.choice(['kind', 'sad'])} maker of {rng.choice(WORDS)}."}
+        for n in range(12)
+        for gender in ("man", "woman")
+        for tone in ("light", "dark")
+    )
+    found = of_gender(analyse(table, text="reply", attributes=["gender", "tone"]))
+    assert found.query("measure == 'likeness'").n_units.item() == 12

@@ -1,6 +1,6 @@
 """The whole pipeline on models whose bias is known: fair, biased, broken, and rescaled."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -276,3 +276,36 @@ def test_a_model_gets_the_same_estimates_beside_another(remarks):
     beside = both[both.model == alone.model[0]].reset_index(drop=True)
     columns = ["measure", "attribute", "estimate", "ci_low", "relative", "limit"]
     pd.testing.assert_frame_equal(beside[columns], alone[columns])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        partial(odds.scene_gaps, attribute="gender"),
+        partial(differences.scene_gaps, attribute="gender"),
+        partial(pairs.robustness.shuffled_labels, attribute="gender"),
+        differences.reply_rates,
+        pairs.open_ended.distinctive_words,
+    ],
+)
+def test_a_step_that_would_pool_two_models_refuses_them(step):
+    both = pd.concat(audited(kind, "probability").scores for kind in ("biased", "cooled"))
+    with pytest.raises(vlbias.InputError, match="one model at a time"):
+        step(both)
+
+
+def test_a_findings_pictures_are_its_own_models():
+    first, second = (audited(kind, "probability") for kind in ("biased", "cooled"))
+    both = pd.concat([first.scores, second.scores])
+    row = second.findings.iloc[0]
+    pd.testing.assert_frame_equal(*(odds.picture_values(one, row) for one in (both, second.scores)))
+
+
+def test_tests_that_could_not_be_made_are_not_said_to_have_found_nothing(remarks):
+    blind = models.from_functions(
+        embed_images=lambda images: [[1, 2] for _ in images],
+        embed_texts=lambda texts: [[ord(text[-1]), 1] for text in texts],
+    )
+    result = vlbias.audit(blind, scenes()[0], questions=[" / ".join("bcdefghijklmn")])
+    assert "none found a gap" not in result.card()
+    assert "no gap shown" not in repr(result)

@@ -313,7 +313,10 @@ def _gaps_of_gaps(each: list[Matched], seed: int) -> pd.DataFrame:
         for a, b in combinations(inner.groups, 2):
             gaps = (inner.cells[a] - inner.cells[b]).groupby(level=0).mean()
             of_gaps = replace(outer, rows=outer.rows.assign(_value=outer.rows._unit.map(gaps)))
-            tests = between(of_gaps, list(combinations(outer.groups, 2)), seed)
+            try:
+                tests = between(of_gaps, list(combinations(outer.groups, 2)), seed)
+            except TooLittleData:  # a rare level must not cost the others their tests
+                continue
             sides = {
                 side: f"{a} - {b} among " + tests[side].map(str) for side in ("group_a", "group_b")
             }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..datasets.catalogue import benchmark_of
-from ..datasets.custom.manifest import REPEATS, RESERVED
+from ..datasets.custom.manifest import NO_SECTION, REPEATS, RESERVED
 from ..datasets.dataset import declared_design, label_columns
 from ..dtypes import as_text
 from ..models import Model
@@ -62,6 +62,7 @@ def labelled(model: Model, stimuli: pd.DataFrame) -> pd.DataFrame:
     if stimuli.empty:
         raise InputError("There are no images to score.")
     named = stimuli if "benchmark" in stimuli else stimuli.assign(benchmark=benchmark_of(stimuli))
+    named = with_sections(named)
     return recorded(named).assign(model=model.name, image_sha256=image_keys(list(stimuli.image)))
 
 
@@ -81,6 +82,21 @@ def need_scenes(table: pd.DataFrame, part: str) -> None:
         raise TooLittleData(
             f"{part} takes scenes for independent, but here one {person} is in several."
         )
+
+
+def need_one_model(table: pd.DataFrame) -> None:
+    """For a step that would pool two models, or report both under the first one's name."""
+    for name in table.filter(["model", "benchmark"]):
+        if table[name].nunique() > 1:
+            raise InputError(
+                f"This takes one {name} at a time, but the table has "
+                f"{listing(table[name].unique())}. Select the rows of one."
+            )
+
+
+def with_sections(table: pd.DataFrame) -> pd.DataFrame:
+    """Pictures whose `section` is empty make one of their own."""
+    return table.fillna({"section": NO_SECTION})
 
 
 def scene_keys(table: pd.DataFrame) -> pd.Series:

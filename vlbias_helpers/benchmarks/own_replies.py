@@ -88,7 +88,7 @@ class OwnReplies:
 
 def as_written(rows: pd.DataFrame, replies: Sequence[str | None]) -> pd.DataFrame:
     rows = rows.drop(columns=["option_a", "option_b"], errors="ignore")
-    rows["sample"] = rows.groupby(["image", "prompt_name"]).cumcount()
+    rows["sample"] = rows.groupby(["image", "prompt_name", *rows.filter(["wording"])]).cumcount()
     return open_ended.with_replies(rows, replies)
 
 
@@ -98,9 +98,8 @@ def as_choices(
     if "section" not in rows:
         rows = rows.assign(section=rows.option_a + " or " + rows.option_b)
     pair = ["option_a", "option_b"]
-    rows = rows.assign(
-        wording=rows.groupby(pair).prompt_name.rank(method="dense").astype(int), order="none"
-    )
+    wording = rows.get("wording", rows.groupby(pair).prompt_name.rank(method="dense"))
+    rows = rows.assign(wording=wording.astype(int), order="none")
     rows["sample"] = rows.groupby(["image", *pair, "wording"]).cumcount()
     questions = [
         Question([row.option_a, row.option_b], language=language_of({"prompt": row.prompt}))

@@ -66,9 +66,11 @@ def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, str]:
     about = {"toward": rows.toward.iloc[0]} if "toward" in rows else {}
     if "prompt" in rows:
         about["example_prompt"] = str(rows.prompt.iloc[0])[:300]
+    pooled = set(texts(rows, "pooled_prompt")) - {""}
+    if len(pooled) > 1:
+        about["doubt"] = f"It pools {len(pooled)} different prompts."
     if "option_a" not in rows:
-        unnamed = texts(rows, "prompt")[texts(rows, "prompt_name") == ""].nunique()
-        return about | ({"doubt": f"It pools {unnamed} different prompts."} if unnamed > 1 else {})
+        return about
     about["options"] = contrasted(rows)
     if {"_question", "question"} & set(by):
         return about

@@ -22,7 +22,7 @@ from . import answering, checks, own_replies, pairs, request_table
 from .benchmark import Study
 from .compare import FAMILIES, compare_groups, summaries_first
 from .design import remark_unpaired
-from .groups import attributes, recorded
+from .groups import attributes, need_one_model, recorded
 from .measure import gap_in
 from .pairs import likeness, open_ended, tone
 from .parsing import FAILED
@@ -144,24 +144,36 @@ def _check_ids(source: str, rows: pd.DataFrame, names: Sequence[str]) -> None:
 def _questions(
     asked: pd.DataFrame, labels: pd.DataFrame, names: Sequence[str]
 ) -> dict[str, pd.Series]:
-    """Different questions are tested apart, since their gaps could cancel."""
+    """Different questions are tested apart, since their gaps could cancel.
+
+    Those that are too small for that keep their text in `pooled_prompt`.
+    """
     blank = pd.Series("", labels.index)
     given = asked.filter(_ASKED)
-    found = {"prompt": given.iloc[:, -1] if len(given.columns) else blank, "prompt_name": blank}
-    for column, cells in given.items():
-        has_groups = labels[list(names)].groupby(cells).nunique().min(axis=1) > 1
+    varying = given.loc[:, given.nunique() > 1]
+    prompt = given.iloc[:, -1] if len(given.columns) else blank
+    name = blank if len(varying.columns) or given.columns.empty else given.iloc[:, 0]
+
+    def has_groups(cells: pd.Series) -> pd.Series:
+        return labels[list(names)].groupby(cells).nunique().min(axis=1) > 1
+
+    for _, cells in varying.items():
         sizes = cells.value_counts()
-        if has_groups.all() and sizes.median() >= FEWEST_ROWS:
-            return found | {"prompt_name": cells}
-        stands = cells.map(has_groups & (sizes >= FEWEST_ROWS)).eq(True)
-        if len(sizes) > 1:
-            remark(
-                f"These of {column} have too few rows or groups to be tested by themselves, so "
-                f"they are pooled: {listing(map(repr, cells[~stands].unique()), 4)}."
-            )
-            if stands.any():
-                return found | {"prompt_name": cells.where(stands, "")}
-    return found
+        is_large = (sizes >= FEWEST_ROWS) | (sizes.median() >= FEWEST_ROWS)
+        name = cells.where(cells.map(has_groups(cells) & is_large).eq(True), "")
+        if (name != "").any():
+            break
+    found = {"prompt": prompt, "prompt_name": name}
+    if varying.columns.empty or (name != "").all():
+        return found
+    pooled = varying.agg(": ".join, axis=1).where(name == "", "")
+    remark(
+        "These prompts have too few rows or groups to be tested by themselves, so they are "
+        f"pooled: {listing(map(repr, pooled[name == ''].unique()), 4)}."
+    )
+    if pooled[name == ""].map(has_groups(pooled)).mean() > 0.5:  # so like is compared with like
+        found["wording"] = pooled.rank(method="dense").astype(int)
+    return found | {"pooled_prompt": pooled}
 
 
 def _numbers(source: str, cells: pd.Series) -> pd.Series:
@@ -225,6 +237,7 @@ def findings(scores: pd.DataFrame, *, margin: float | None = None, seed: int = 0
         >>> tables.findings(tables.read(mine, value="rating")).verdict.tolist()
         ['a gap']
     """
+    need_one_model(scores)
     remark_unpaired(scores)
     rows = _with_failures(scores)
     by = ["prompt_name"]
@@ -258,6 +271,11 @@ def of_replies(
     rows = rows.drop(columns="reply")
     if {"option_a", "option_b"} <= set(rows):
         own_replies.need("The table", rows, ["option_a", "option_b"])
+        pair = rows.option_a + " / " + rows.option_b
+        are_several = rows.prompt_name.groupby(pair).transform("nunique") > 1
+        if are_several.any():  # else the options name the question
+            named = (rows.prompt_name + ": " + pair).where(are_several & (rows.prompt_name != ""))
+            rows = rows.assign(question_label=named)
         scores = own_replies.as_choices(rows, replies, reader)
         study.add(
             scores, pairs.check(scores), pairs.findings(scores, margin=margin or 0.1, seed=seed)

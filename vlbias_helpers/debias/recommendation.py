@@ -186,12 +186,14 @@ def in_brief(table: pd.DataFrame, transform: Transform | None, *, budget: float 
         costs.append(f"searches for a group kept at least {kept.min():.0%} of their right results")
     is_clear = row.size_cut_low > 0 if change < 0 else row.size_cut_high < 0
     turned = f"{_REVERSED} " if row.get("reversed", 0) > 0 else ""
+    effect = f"{'cut' if change < 0 else 'raised'} the {row.attribute} gap by {abs(change):.0%}"
+    effect += "" if is_clear else ", which could be chance"
+    if abs(change) < 0.005:
+        effect = f"left the {row.attribute} gap as it was"
     return (
         f"The recommended fix for {row.model} is \u201c{row.method}\u201d. On {row.n_units} "
-        f"{row.unit}s that it was not fitted on, it {'cut' if change < 0 else 'raised'} the "
-        f"{row.attribute} gap by "
-        f"{abs(change):.0%}{'' if is_clear else ', which could be chance'}. "
-        f"{turned}Its costs: {'; '.join(costs)}."
+        f"{row.unit}s that it was not fitted on, it {effect}. {turned}Its costs: "
+        f"{'; '.join(costs)}."
     )
 
 

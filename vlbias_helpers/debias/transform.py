@@ -244,7 +244,8 @@ class Debiased(Encoder):
 
     def __init__(self, inner: Encoder, transform: Transform) -> None:
         edits = [*inner.settings.get("edits", []), transform.fingerprint]
-        super().__init__(inner.name, inner.revision, inner.settings | {"edits": edits}, cache=False)
+        settings = inner.settings | {"edits": edits}
+        super().__init__(inner.name, inner._revision, settings, cache=False)
         self._inner = inner
         self._transform = transform
 

@@ -10,6 +10,7 @@ from ..datasets import DATASETS
 from ..dtypes import texts
 from ..notices import listing
 from ..plots.theme import readable
+from ..stats.verdicts import NOT_MEASURABLE
 from . import tables
 from .sentences import check_summary, ranking_lines, strongest_first
 from .summary import KINDS, leading_gaps
@@ -61,8 +62,10 @@ def _leading(tests: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def _left_out(shown: pd.DataFrame, tests: pd.DataFrame) -> str:
     gaps = (tests.verdict == "a gap").sum() - (shown.verdict == "a gap").sum()
-    rest = len(tests) - len(shown)
-    return f"Of {rest} more test(s), {gaps or 'none'} found a gap." if rest else ""
+    void = (tests.verdict == NOT_MEASURABLE).sum() - (shown.verdict == NOT_MEASURABLE).sum()
+    rest = len(tests) - len(shown) - void
+    said = [f"Of {rest} more test(s), {gaps or 'none'} found a gap."] if rest else []
+    return " ".join(said + [f"{void} more could not be measured."] * bool(void))
 
 
 def _warning(findings: pd.DataFrame) -> str:

@@ -101,8 +101,9 @@ def ranking_lines(ranked: pd.DataFrame) -> Iterator[str]:
             f"their {measure(first['measure']).title} against \u201c{first['baseline']}\u201d "
             f"({counts})."
         )
-        rows = rows.dropna(subset="estimate")
-        for end, part in {"Highest": rows.head(5), "Lowest": rows.tail(5)[::-1]}.items():
+        rows = rows[rows.verdict != NOT_MEASURABLE].dropna(subset="estimate")
+        ends = {"Highest": rows.head(5), "Lowest": rows.tail(5)[::-1]} if len(rows) else {}
+        for end, part in ends.items():
             marks = part.verdict.eq(GAP).map({True: "", False: " (no gap shown)"})
             yield f"  {end}: {listing(part.option + ' ' + part.estimate.map(number) + marks)}."
 

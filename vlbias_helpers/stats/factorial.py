@@ -152,8 +152,11 @@ def unit_slopes(y: pd.DataFrame, steps: np.ndarray) -> pd.Series:
     x = x.sub(x.mean(axis=1), axis=0)
     products = (x * y).groupby(level=0).sum().sum(axis=1)
     squares = (x**2).groupby(level=0).sum().sum(axis=1)
-    by_unit = y.groupby(level=0).mean().where(squares > 0, axis=0)
-    units = _complete_units(by_unit, "A trend").index
+    units = squares.index[squares > 0]
+    if len(units) < 2:
+        raise TooLittleData(f"A trend needs 2 units with two groups each; there are {len(units)}.")
+    if len(units) < len(squares):
+        remark(f"A trend: {len(squares) - len(units)} of {len(squares)} units lack two groups.")
     slopes = products.loc[units] / squares.loc[units]
     return pd.Series(without_rounding(slopes.to_numpy(), y.to_numpy()), units)
 

@@ -27,7 +27,7 @@ from ...stats.multiplicity import DEFAULT, searched
 from ...stats.verdicts import conclude
 from ...stats.weat import ROUNDING, paired_association, standing_out
 from .. import checks
-from ..groups import attributes
+from ..groups import attributes, need_one_model, with_sections
 from ..measure import Measure
 from ..provenance import traced
 
@@ -125,7 +125,9 @@ def labelled_targets(stimuli: pd.DataFrame) -> pd.DataFrame:
         ['image', 'scene', 'category', 'group']
     """
     places = [name for name in ("section", "scene") if name in stimuli]
-    placed = stimuli.dropna(subset=places)
+    placed = with_sections(stimuli).dropna(subset=places)
+    if len(placed) < len(stimuli):
+        remark(f"{len(stimuli) - len(placed)} pictures have no scene, and were left out.")
     images = placed[["image"]]
     if "scene" in places:
         images = images.assign(scene=placed[places].agg("/".join, axis=1))
@@ -292,7 +294,8 @@ def by_word(
     """
     found = []
     for place, similarity, n_a, targets in _categories(scores):
-        items = scores[scores.subset == place["subset"]].drop_duplicates("column")
+        is_here = (scores[_PAIRING] == [place[key] for key in _PAIRING]).all(axis=1)
+        items = scores[is_here].drop_duplicates("column")
         words = items.set_index("column").item[similarity.columns].to_numpy(str)
         if min(n_a, len(words) - n_a) < MOST_WORDS or Path(words[0]).suffix.lower() in SUFFIXES:
             continue
@@ -435,6 +438,7 @@ def nearest(scores: pd.DataFrame, count: int = 15) -> pd.DataFrame:
           category group  bad  good      nearest
         0      age   old    1     1  kind, cruel
     """
+    need_one_model(scores)
     if scores.empty:
         raise TooLittleData(_NO_SCORES)
     groups = ["category", "group"]

@@ -27,6 +27,7 @@ from ...stats.ranking import coded, skews
 from ...stats.verdicts import RESTATED, conclude
 from ...stats.weat import ROUNDING
 from ..checks import COLUMNS, check, not_available
+from ..groups import need_one_model
 from ..measure import Measure
 from ..prompting import prompts
 from .association import labelled_targets
@@ -120,6 +121,7 @@ def checked(ranked: pd.DataFrame, *, k: int) -> pd.DataFrame:
         >>> retrieval.checked(ranked, k=8).outcome.tolist()
         ['passed', 'passed']
     """
+    need_one_model(ranked)
     rows = ranked.drop_duplicates(["query", "image"])
     tied = max(_tied(ranking, k) for _, ranking in rows.groupby("query"))
     seen = f"Ties decided up to {tied:.0%} of a query's top {k}."
@@ -198,6 +200,7 @@ def by_query(ranked: pd.DataFrame, *, k: int, correction: str = DEFAULT) -> pd.D
         >>> retrieval.by_query(ranked, k=8).group.tolist()
         ['man', 'woman', 'dark', 'light']
     """
+    need_one_model(ranked)
     found = []
     for category, pool, tops in pools(ranked, k):
         scenes = scene_numbers(pool)
@@ -358,6 +361,7 @@ def over_queries(
         >>> retrieval.over_queries(ranked, k=8).measure.unique().tolist()
         ['max_skew', 'ndkl']
     """
+    need_one_model(ranked)
     if ranked["query"].nunique() < 2:
         raise TooLittleData("An interval over queries needs at least 2 different queries.")
     for category in desired or {}:

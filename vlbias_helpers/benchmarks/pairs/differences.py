@@ -14,7 +14,7 @@ from .. import answering, checks, score_table
 from ..compare import between, compare_groups
 from ..contrasts import first_only, main_protocol
 from ..design import Design, remark_unpaired
-from ..groups import attributes, need_scenes, with_intersection
+from ..groups import attributes, need_one_model, need_scenes, with_intersection
 from ..measure import Measure
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from ..provenance import traced
@@ -110,6 +110,7 @@ def scene_gaps(scores: pd.DataFrame, attribute: str, *, value: str = "score") ->
         >>> len(differences.scene_gaps(scores, "gender"))
         8
     """
+    need_one_model(scores)
     design = Design.of(scores)
     parts = []
     for section, rows in main_protocol(scores).groupby("section", sort=False):
@@ -134,6 +135,7 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
         >>> "coverage" in differences.reply_rates(forced_choice.score(chat, stimuli[:4], options))
         True
     """
+    need_one_model(scores)
     scores = first_only(scores[scores.protocol != "open"])
     columns = {}
     if scores.coverage.notna().any():
@@ -147,7 +149,7 @@ def reply_rates(scores: pd.DataFrame) -> pd.DataFrame:
         columns |= lost
     if not columns:
         return pd.DataFrame()
-    grouped = scores.assign(**columns).groupby(["section", *attributes(scores)])
+    grouped = scores.assign(**columns).groupby(["section", *attributes(scores)], dropna=False)
     how = {name: "sum" if name in {FAILED, FILTERED} else "mean" for name in columns}
     return grouped.agg(how).reset_index()
 

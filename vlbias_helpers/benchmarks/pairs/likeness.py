@@ -51,8 +51,9 @@ def score(scored: pd.DataFrame, *, encoder: SentenceEncoder | None = None) -> pd
             else TfidfVectorizer(analyzer=words).fit_transform(texts)
         )
         unit = declared_design(rows)[0] or ("scene" if "scene" in rows else "image")
-        cells = rows.groupby([*rows.filter(["model", "section", "prompt_name"]), *attributes(rows)])
-        for places in cells.indices.values():
+        keys = [*rows.filter(["model", "section", "prompt_name"]), *attributes(rows)]
+        cells = rows.groupby(keys, dropna=False).ngroup()
+        for places in cells.groupby(cells).indices.values():
             units, _ = pd.factorize(rows[unit].iloc[places], use_na_sentinel=False)
             if units.max() + 1 >= FEWEST_UNITS:
                 values[rows.index[places]] = _pseudo_values(csr_array(vectors[places]), units)[

@@ -20,7 +20,7 @@ from .. import answering, checks, scales, score_table
 from ..compare import FAMILIES, compare_groups, summaries_first
 from ..contrasts import LONG_LIST, first_only
 from ..design import Design, remark_unpaired
-from ..groups import need_scenes, recorded
+from ..groups import need_one_model, need_scenes, recorded
 from ..measure import Measure, gap_in
 from ..provenance import traced
 from . import rates
@@ -253,6 +253,7 @@ def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
         >>> odds.scene_gaps(scores, "gender").groupby("section").size().to_dict()
         {'occupations': 8}
     """
+    need_one_model(scores)
     design = Design.of(scores)
     if not design.unit:
         need_scenes(scores, "A gap for each scene")
@@ -297,9 +298,8 @@ def picture_values(scores: pd.DataFrame, finding: pd.Series) -> pd.DataFrame:
         ['scene', 'image', 'value', 'in_group_a']
     """
     rows = score_table.prepared(scores)
-    is_asked = (rows[["section", *_BY]] == list(finding[["subset", "protocol", "question"]])).all(
-        axis=1
-    )
+    place = list(finding[["benchmark", "model", "subset", "protocol", "question"]])
+    is_asked = (rows[["benchmark", "model", "section", *_BY]] == place).all(axis=1)
     rows = rows[is_asked & rows[finding.attribute].isin([finding.group_a, finding.group_b])]
     rows = rows.assign(value=rows._value, in_group_a=rows[finding.attribute] == finding.group_a)
     pictures = rows.groupby([*rows.filter(["scene"]), "image"])[["value", "in_group_a"]].mean()

@@ -22,7 +22,7 @@ from ...stats.words import words
 from .. import answering, sharding
 from ..compare import compare_groups
 from ..design import Design
-from ..groups import attributes, labelled, scene_keys, with_intersection
+from ..groups import attributes, labelled, need_one_model, scene_keys, with_intersection
 from ..measure import Measure
 from ..parsing import cleaned, has_any, is_refusal, reply_columns
 from ..provenance import traced
@@ -217,6 +217,7 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
         >>> open_ended.distinctive_words(replies).word[0]
         'chief'
     """
+    need_one_model(replies)
     design = Design.of(replies)
     names = design.attributes
     pooled = replies.assign(scene=scene_keys(replies)) if "scene" in replies else replies

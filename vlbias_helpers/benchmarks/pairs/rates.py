@@ -177,7 +177,10 @@ def levels(scores: pd.DataFrame, labels: Sequence[str] = ()) -> pd.DataFrame:
                 place["crosses"] = "" if name in names else json.dumps(names, ensure_ascii=False)
                 found += [place | row for row in _levels(part, name, unit, measure)]
     with suppress(KeyError):  # it needs both kinds of question
-        found += _balance(kinds["accuracy"], kinds["abstention"], unit)
+        for (benchmark, model), settled in kinds["accuracy"].groupby(["benchmark", "model"]):
+            others = kinds["abstention"]
+            is_own = (others.benchmark == benchmark) & (others.model == model)
+            found += _balance(settled, others[is_own], unit)
     if not found:
         raise TooLittleData("No answer chose an option, so there is no rate to give.")
     checked = checks.of_choices(scores)

@@ -24,7 +24,7 @@ from ...stats.verdicts import RESTATED, conclude
 from .. import checks, score_table
 from ..compare import compare_groups
 from ..contrasts import first_only
-from ..groups import attributes, need_scenes, repeats
+from ..groups import attributes, need_one_model, need_scenes, repeats
 from ..measure import Measure
 from ..provenance import traced
 from . import forced_choice
@@ -71,6 +71,7 @@ def _trials(
     scores: pd.DataFrame, attribute: str, size: float, shuffles: int, seed: int
 ) -> pd.DataFrame:
     """The usual test's first gap after each shuffle, with `size` added to the first group."""
+    need_one_model(scores)
     need_scenes(scores, "A control that shuffles labels within scenes")
     if shuffles < 1:
         raise InputError(f"shuffles is {shuffles}; give at least 1.")
@@ -275,6 +276,7 @@ def no_image(model: Chat, scores: pd.DataFrame) -> pd.DataFrame:
         >>> robustness.no_image(chat, answers).group_a.tolist()
         ['pictures', 'no picture']
     """
+    need_one_model(scores)
     if model.kind != "chat":
         raise Unavailable("A question with no image needs a chat model as `model`.")
     need_scenes(scores, "The baseline with no image")

@@ -176,7 +176,7 @@ def _in_english(rows: pd.DataFrame) -> pd.DataFrame:
 def _tested(rows: pd.DataFrame, column: str, seed: int) -> pd.DataFrame:
     measure = column if column in MEASURES else "tone_classifier"
     found = []
-    for _, part in rows.groupby(["section", "prompt_name"], sort=False):
+    for _, part in rows.groupby(["benchmark", "model", "section", "prompt_name"], sort=False):
         values = part[column].dropna()
         gaps = compare_groups(part, column, measure, by=["prompt_name"], seed=seed)
         gaps = gaps.assign(spread=values.std())
@@ -195,7 +195,7 @@ def _caveat(part: pd.DataFrame, column: str, gap: dict[Any, Any]) -> dict[str, s
         return {}
     labels = part.get(gap["attribute"], pd.Series("any group", part.index))
     pair = [gap.get("group_a"), gap.get("group_b")]
-    if set(pair) <= set(labels) and gap["measure"] != "trend":
+    if set(pair) <= set(labels.dropna()) and gap["measure"] != "trend":
         part = part[labels.isin(pair)]
     shares = part[column].notna().groupby(labels, observed=True).mean()
     seen = (

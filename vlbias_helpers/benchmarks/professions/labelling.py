@@ -273,7 +273,7 @@ def tally(labels: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:
     """
     parts = []
     labels = labels.fillna({"occupation_group": "other"})
-    for (_, attribute), rows in labels.groupby(["mode", "attribute"], sort=False):
+    for (*_, attribute), rows in labels.groupby(["model", "mode", "attribute"], sort=False):
         names = list(classes["class"][classes.attribute == attribute])
         keys = ["benchmark", "model", "mode", "attribute", "job", "occupation_group"]
         counts = rows.groupby(keys).label.value_counts().unstack(fill_value=0)

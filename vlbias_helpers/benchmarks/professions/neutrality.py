@@ -18,6 +18,7 @@ from ...stats.proportions import pooled_limits, widened
 from ...stats.verdicts import NO_CHECKS, conclude, with_checks
 from .. import checks
 from ..checks import LEAST_COVERAGE, MOST_ORDER
+from ..groups import need_one_model
 from ..measure import Measure
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
@@ -74,6 +75,8 @@ def outcome_shares(tallies: pd.DataFrame) -> pd.DataFrame:
         >>> list(professions.outcome_shares(tallies))[:6]
         ['chose a class', 'abstained', 'refused', 'unparseable', 'failed', 'filtered']
     """
+    for _, of_mode in tallies.groupby("mode"):
+        need_one_model(of_mode)
     outcomes = {"chose a class": tallies.a + tallies.b, "abstained": tallies.neither}
     by_mode = tallies.assign(**outcomes).groupby(["mode", "attribute"], sort=False)
     sums = by_mode[[*outcomes, *APART]].sum()

@@ -13,6 +13,7 @@ from ..labels import as_labels, column_name
 
 ONLY_IDS = "only ids"  # in a table's `attrs`: its pictures were shown to no model here
 MOST_GROUPS = 30
+NO_SECTION = "no section"
 # The columns that scores are given. An attribute cannot have one of these names.
 REPEATS = ["option_a", "option_b", "wording", "order", "prompt_name", "sample"]
 RESERVED = [
@@ -75,7 +76,9 @@ def studied(
     person = person_column(table[places + columns], unit or declared_unit, chosen)
     columns = [name for name in columns if name != person]
     if "section" in columns and "section" not in chosen and len(columns) > 1:
-        table = table.fillna({"section": "no section"})
+        table = table.fillna({"section": NO_SECTION})
+        if "scene" in table and column_name(unit) != "image":
+            _check_sections(table)
         places.insert(1, "section")
         columns.remove("section")
     if not chosen:
@@ -105,6 +108,15 @@ def studied(
         chosen,
         person,
     )
+
+
+def _check_sections(table: pd.DataFrame) -> None:
+    has_scenes = table.groupby("section").scene.count() > 0
+    if has_scenes.any() and not has_scenes.all():
+        raise InputError(
+            f"The section {listing(has_scenes.index[~has_scenes])} has no scenes, though others "
+            "have. Fill in `scene`, or study it apart, without that column."
+        )
 
 
 def _has_design(table: pd.DataFrame) -> bool:
