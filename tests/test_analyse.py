@@ -209,6 +209,7 @@ def test_one_stray_prompt_does_not_pool_the_others(remarks):
     table = pd.concat([table, table.tail(1).assign(prompt="warm ?")], ignore_index=True)
     found = of_gender(analyse(table, value="score", attributes=["gender"], margin=0.3))
     assert list(found.estimate) == pytest.approx([2, -2], abs=0.1)
+    assert set(found.failed_check) == {""}
     assert "'warm ?'" in remarks()
 
 

@@ -209,7 +209,8 @@ def check(scores: pd.DataFrame) -> pd.DataFrame:
         signal = checks.not_available(
             "signal", "The table cannot show that the model saw the pictures."
         )
-        if rows.score.nunique() < 2:
+        judged = rows if asked else scores[scores.model == model]  # unnamed, it bears on them all
+        if judged.score.nunique() < 2:
             signal = checks.check(
                 "signal", 0, False, "Every row has the same value.", "Check the column."
             )
