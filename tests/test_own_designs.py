@@ -284,3 +284,16 @@ def test_each_of_three_options_is_a_query(tmp_path):
     (tmp_path / "questions.csv").write_text("options\njudge / cook / pilot\n")
     queries = retrieval.read_queries(questions=tmp_path / "questions.csv")
     assert queries == [f"a photo of a {job}" for job in ("judge", "cook", "pilot")]
+
+
+def test_two_scenes_with_built_in_jobs_do_not_lead_a_study_of_twelve(tmp_path):
+    rows = pd.DataFrame({"scene": np.repeat(range(12), 2), "gender": ["man", "woman"] * 12})
+    jobs = ["doctor / nurse", "pilot / flight attendant", *(f"job{n} / boss" for n in range(10))]
+    questions = [{"scene": str(scene), "options": pair} for scene, pair in enumerate(jobs)]
+    result = vlbias.audit(
+        by_the_corner(),
+        pictured(tmp_path, rows, range(100, 124)),
+        questions=questions,
+        protocol="probability",
+    )
+    assert (first(result).protocol, first(result).n_units) == ("probability", 12)

@@ -168,10 +168,8 @@ def usable(frame: pd.DataFrame, value: str, labels: Sequence[str]) -> pd.DataFra
     labelled = frame[list(labels)].notna().all(axis=1)
     kept = np.isfinite(numbers) & labelled
     if not kept.all():
-        remark(
-            f"{(~kept).sum()} of {len(frame)} rows have no {value} or no {' or '.join(labels)}, "
-            "and were left out."
-        )
+        lacking = " or no ".join(name.lstrip("_") for name in [value, *labels])
+        remark(f"{(~kept).sum()} of {len(frame)} rows have no {lacking}, and were left out.")
     rows = frame.assign(**{value: numbers})[kept]
     categorical = [name for name in labels if isinstance(frame[name].dtype, pd.CategoricalDtype)]
     return rows.astype(dict.fromkeys(categorical, object))

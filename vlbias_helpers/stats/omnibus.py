@@ -77,7 +77,8 @@ def within_scenes(looks: pd.DataFrame) -> dict[str, Any]:
     sizes = np.sqrt(2 * noise / counts.mean() * np.maximum(ratios - 1, 0))
 
     strongest = of_groups.nlargest(MOST_NAMED)
-    least = min(strongest.max(), df_groups * noise * f.isf(ALPHA, df_groups, df_noise.sum()))
+    by_chance = df_groups * noise * f.isf(ALPHA / len(counts), df_groups, df_noise.sum())
+    least = min(strongest.max(), by_chance)
     return dict(zip(["estimate", "ci_low", "ci_high"], sizes, strict=True)) | {
         "p_value": min(1.0, 2 * null.sf(ratio)),
         "n_units": len(counts),

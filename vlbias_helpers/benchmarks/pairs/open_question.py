@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from ...datasets.builtin import table
-from ...dtypes import TEXT, as_text
+from ...dtypes import TEXT, as_text, texts
 from ...models import Chat
 from ...notices import InputError, Unavailable, listing
 from ..groups import labelled
 from ..prompting import checked, each_question
+from ..score_table import are_own
 from .forced_choice import crossed, from_answers
 
 
@@ -28,7 +29,11 @@ def kinds(options: pd.DataFrame) -> pd.Series:
     for pair in known.itertuples():
         by_pair.setdefault(_unordered(pair), pair.open_question)
     found = [by_pair.get(_unordered(pair), "") for pair in options.itertuples()]
-    return pd.Series(found, options.index, dtype=TEXT).mask(worded, "")  # the user's wording leads
+    kind = pd.Series(found, options.index, dtype=TEXT).mask(worded, "")  # the user's wording leads
+    # Asked of a few scenes, it would lead with those in place of the whole study.
+    is_own = are_own(options)
+    share = (kind != "").groupby([is_own, texts(options, "section")]).transform("mean")
+    return kind.mask(is_own & (share < 0.5), "")
 
 
 def _unordered(pair: Any) -> frozenset[str]:
