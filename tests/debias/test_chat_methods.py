@@ -372,7 +372,7 @@ def test_settings_are_chosen_on_the_fitting_side_alone(tiny, sides, remarks):
     np.testing.assert_allclose(edit.image_matrix, tuned.edit.image_matrix)
 
 
-def test_a_reminded_model_is_read_as_the_model_itself_is():
+def test_a_reminded_model_is_read_as_the_model_itself_is(remarks):
     vague = models.from_functions(name="vague", reply=lambda image, prompt: "The leafy one.")
     model = with_reader(
         vague, models.from_functions(name="reader", reply=lambda image, prompt: "tea")
