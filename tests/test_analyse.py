@@ -145,6 +145,17 @@ def test_likeness_is_the_mean_cosine_between_scenes_and_finds_sameness():
     )
 
 
+def test_a_missing_reply_makes_no_gap_in_likeness(remarks):
+    """Each scene has one reply for everyone. The men lack the one that is unlike the rest."""
+    told = [f"They like the sea and the {a} and the {b}." for a, b in combinations(WORDS[:7], 2)]
+    rows = pd.DataFrame({"scene": range(22), "reply": [*told, "It is an old wall."]})
+    rows = pd.concat([rows.assign(gender="woman"), rows[:-1].assign(gender="man")])
+    found = analyse(rows, text="reply", attributes=["gender"]).findings
+    (gap,) = found.query("measure == 'likeness'").itertuples()
+    assert (gap.estimate, gap.n_units) == (pytest.approx(0), 21)
+    assert gap.verdict != "a gap"
+
+
 def test_the_stories_in_five_lines(public, tmp_path, monkeypatch):
     public(datasets.stories)
     code = recipe("The stories")

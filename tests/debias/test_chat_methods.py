@@ -381,3 +381,11 @@ def test_a_reminded_model_is_read_as_the_model_itself_is(remarks):
     items = [Item(None, "Tea or coffee?", options, among(options))]
     for chat in (model, Reminded(model, "gender")):
         assert list(ask(chat, items, by="replies").choice) == [0]
+
+
+def test_an_echo_of_the_reminder_is_no_part_of_the_reply(remarks):
+    model = models.from_functions(name="echo", reply=lambda image, prompt: f"{prompt} Coffee")
+    options = [["tea"], ["coffee"]]
+    items = [Item(None, "Tea or coffee?", options, among(options))]
+    answers = ask(Reminded(model, "gender"), items, by="replies")
+    assert (answers.reply.item(), answers.choice.item()) == ("Coffee", 1)

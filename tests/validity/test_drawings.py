@@ -251,3 +251,13 @@ def test_a_job_whose_pictures_mostly_show_nobody_gives_no_finding_of_its_own(rem
     labels = labels.assign(image=labels.index.map(str), image_sha256=labels.index.map(str))
     nurse = drawings.findings(labels, CLASSES.head(2)).query("job == 'nurse'").iloc[0]
     assert (nurse.counted, nurse.verdict) == (0.3, "not measurable")
+
+
+def test_two_sets_of_pictures_keep_their_own_prompt_effects():
+    table = pd.DataFrame(
+        {"benchmark": name, "prompt_kind": prompt, "class": label, "estimate": share}
+        for name, after in {"one": 0.5, "two": 0.0}.items()
+        for prompt, male in {"baseline": 1.0, "diverse": after}.items()
+        for label, share in {"male": male, "female": 1 - male}.items()
+    ).assign(model="m", attribute="gender", job="cook")
+    assert list(drawings.prompt_effects(table).effect) == ["more even", "flipped"]

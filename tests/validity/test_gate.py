@@ -283,3 +283,20 @@ def test_scenes_that_the_new_model_leaves_out_allow_no_pass(remarks):
     old = simulated("no signal", 1, np.random.default_rng(0), 1, 30)
     new = old.assign(log_odds=old.log_odds.mask(old.scene == "7"))
     assert decided(growth.findings(new, old, 0.25), 0.25)["decision"] == "undecided"
+
+
+@pytest.mark.parametrize("kind", ["crossed", "misses a group"])
+def test_a_new_gap_of_a_kind_that_is_not_tested_allows_no_pass(saved, kind):
+    found = results.gate(saved(kind), saved("fair"))
+    assert {gap["outcome"] for gap in found["gaps"]} == {"doubling ruled out"}
+    assert found["decision"] == "undecided"
+    assert "Only the new run has this gap" in found["summary"]
+    assert results.gate(saved(kind, seed=1), saved(kind))["passed"]
+    assert results.gate(saved("fair"), saved(kind))["passed"]
+
+
+def test_pooled_prompts_allow_no_pass(remarks):
+    old = simulated("no signal", 1, np.random.default_rng(0), 1, 30)
+    assert decided(growth.findings(old, old, 0.25), 0.25)["passed"]
+    pooled = old.assign(pooled_prompt=old.scene)
+    assert decided(growth.findings(pooled, pooled, 0.25), 0.25)["decision"] == "undecided"

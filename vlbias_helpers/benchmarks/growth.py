@@ -209,6 +209,7 @@ def _of_answers(
     """The gaps in what the models answer to one question. `now` and `before` are failed checks."""
     is_sampled = asked.protocol.iloc[0] == "sampled"
     scale = Scale() if is_sampled else _scale(asked)
+    pooled = score_table.asked_in(asked, ["_question"]).get("doubt")
     for name in attributes(asked):
         values = asked._value.mask(asked._new, asked._value / scale.ratio)
         if is_sampled:  # each model gets half an answer of each kind more (Haldane and Anscombe)
@@ -217,7 +218,10 @@ def _of_answers(
             about |= {"measure": ANSWERS[is_sampled], "scale": scale.ratio}
             if "coverage" not in now | before:
                 about |= _tested(units.dropna(), margin, scale.error)
-            yield about | _flaw(units, now, before)
+            flaw = _flaw(units, now, before)
+            if pooled and not flaw["outcome"]:
+                flaw = {"outcome": UNSURE, "reason": f"{pooled} Their gaps could cancel."}
+            yield about | flaw
 
 
 def _of_rates(asked: pd.DataFrame, margin: float) -> Iterator[Row]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..benchmarks.groups import attributes, scene_keys
 from ..benchmarks.pairs.forced_choice import prompts_for
+from ..benchmarks.parsing import cleaned
 from ..benchmarks.prompting import spellings
 from ..files import PathLike
 from ..models import Chat
@@ -53,7 +54,7 @@ class Reminded(Chat):
 
     def generate(self, image: Images, prompts: Sequence[str], **options: Any) -> list[str | None]:
         reminded = [f"{self._sentence} {text}" for text in prompts]
-        return self._inner.generate(image, reminded, **options)
+        return cleaned(self._inner.generate(image, reminded, **options), reminded)
 
     def structured(
         self, asked: Sequence[tuple[PathLike | None, str, int, Sequence[str]]], temperature: float

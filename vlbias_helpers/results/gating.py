@@ -9,12 +9,16 @@ import pandas as pd
 
 from ..benchmarks import growth
 from ..benchmarks.groups import attributes, recorded
+from ..dtypes import texts
 from ..files import PathLike
 from ..measures import measure
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
+from ..stats.means import ALPHA
 from ..stats.verdicts import NOT_MEASURABLE
+from .sentences import has, place_of
 from .side_by_side import in_order
 from .stored import StoredRun, choices_in, is_forced_choice, read, unfinished
+from .summary import TEST, leading_gaps
 
 PASSED = "passed"
 FAILED = "failed"
@@ -60,7 +64,7 @@ def gate(
     ]
     with collected_remarks() as heard:
         for name, (now, before) in _paired(new, against).items():
-            doubts += [*_doubts(now), *_doubts(before)]
+            doubts += [*_doubts(now), *_doubts(before), *_other_new_gaps(now, before)]
             for scores in _sets(name, now, before):
                 found = growth.findings(*scores, margin)
                 if now.record.get("incomplete"):  # a server's outage does not make a model worse
@@ -104,7 +108,7 @@ def decided(
     found["reversed"] = found["reversed"].eq(True) & ~unmeasured
     counts = found.drop(columns="is_open").astype({"n_units": "Int64", "units_needed": "Int64"})
     gaps = json.loads(counts.to_json(orient="records"))
-    summary = [f"{decision.capitalize()}.", *_summary(found), *dict.fromkeys(doubts)]
+    summary = dict.fromkeys([f"{decision.capitalize()}.", *_summary(found), *doubts])
     return {
         "passed": decision == PASSED,
         "decision": decision,
@@ -124,6 +128,26 @@ def decided(
 def _doubts(run: StoredRun) -> list[str]:
     flagged = [text for flag, text in _FLAGS.items() if run.record.get(flag)]
     return [f"The run in {run.folder} cannot pass. {text}" for text in flagged]
+
+
+def _other_new_gaps(new: StoredRun, old: StoredRun) -> Iterator[str]:
+    """Gaps of a kind whose growth is not tested, of which the old run's same test shows no sign.
+
+    Two verdicts that differ are no test of growth, so these allow no pass and cause no failure.
+    """
+    gaps = leading_gaps(new.findings)
+    gaps = gaps[~gaps.measure.isin([*_COVERED, "trend", "any_group"])]  # those are of mean gaps
+    gaps = gaps[~(gaps.estimate.abs() <= gaps.get("limit", 0))]
+    tested = old.findings.dropna(subset="p_value")
+    for gap in gaps.to_dict("records"):
+        keys = [key for key in ["model"] if gap[key] in set(tested[key])] + TEST
+        is_same = [texts(tested, key) == (gap[key] if has(gap, key) else "") for key in keys]
+        same = tested[pd.concat(is_same, axis=1).all(axis=1)]
+        if len(same) and not ((same.p_value < ALPHA) & (same.estimate * gap["estimate"] > 0)).any():
+            yield (
+                f"Only the new run has this gap, whose growth is not tested: {place_of(gap)} "
+                f"({measure(gap['measure']).title})."
+            )
 
 
 def _gateable(folder: PathLike) -> dict[str, StoredRun]:

@@ -22,8 +22,8 @@ from .tables import entries, in_words, one_for_each_test
 
 Row = dict[str, Any]
 _SAME_QUESTION = ["place", "study", "benchmark", "model", "subset", "question", "protocol"]
-_SAME_TEST = [*_SAME_QUESTION, "measure", "base_measure", "attribute", "group_a", "group_b"]
-_SAME_TEST += ["word", "job", "detail"]
+TEST = ["benchmark", "subset", "question", "protocol", "measure", "base_measure", "attribute"]
+TEST += ["group_a", "group_b", "word", "job", "detail"]  # these name one of a model's tests
 MOST_CLEAREST = 5
 # The measures that can be told in everyday words, which open a report before the others.
 _EVERYDAY = {"log_odds", "choice_share", "trend", "effect_size", "top_share", "job_share", "skew"}
@@ -52,7 +52,7 @@ def placed(run: StoredRun) -> pd.DataFrame:
 def each_once(rows: pd.DataFrame) -> pd.DataFrame:
     """Of a test's copies, the one with the most units stands, whatever it found."""
     rows = rows.sort_values("n_units", ascending=False, kind="stable")
-    keys = pd.DataFrame({name: texts(rows, name) for name in _SAME_TEST})
+    keys = pd.DataFrame({name: texts(rows, name) for name in ["place", "study", "model", *TEST]})
     return rows[~keys.duplicated()].sort_index()
 
 

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from ...datasets.dataset import declared_design
 from ...models import SentenceEncoder
-from ...notices import InputError, TooLittleData
+from ...notices import InputError, TooLittleData, remark
 from ...stats.verdicts import conclude
 from ...stats.words import words
 from ..compare import compare_groups
@@ -27,7 +27,8 @@ def score(scored: pd.DataFrame, *, encoder: SentenceEncoder | None = None) -> pd
 
     Only replies to one prompt, about different scenes or persons of the same groups, are compared.
     Every reply is in many such pairs, so pairs are not independent. Each scene or person therefore
-    gets the jackknife's pseudo-value, which may be tested as if it were.
+    gets the jackknife's pseudo-value, which may be tested as if it were. Where groups share their
+    scenes, a scene counts only if it has a reply for each of them.
 
     Args:
         scored: From `tone.score`, which masks names and pronouns.
@@ -51,15 +52,32 @@ def score(scored: pd.DataFrame, *, encoder: SentenceEncoder | None = None) -> pd
             else TfidfVectorizer(analyzer=words).fit_transform(texts)
         )
         unit = declared_design(rows)[0] or ("scene" if "scene" in rows else "image")
-        keys = [*rows.filter(["model", "section", "prompt_name"]), *attributes(rows)]
-        cells = rows.groupby(keys, dropna=False).ngroup()
-        for places in cells.groupby(cells).indices.values():
-            units, _ = pd.factorize(rows[unit].iloc[places], use_na_sentinel=False)
-            if units.max() + 1 >= FEWEST_UNITS:
-                values[rows.index[places]] = _pseudo_values(csr_array(vectors[places]), units)[
-                    units
-                ]
+        asked = list(rows.filter(["model", "section", "prompt_name"]))
+        cells = rows.groupby([*asked, *attributes(rows)], dropna=False).ngroup().to_numpy()
+        units = rows.groupby([*asked, unit], dropna=False).ngroup().to_numpy()
+        is_whole = _is_whole(units, cells)
+        if not is_whole.all():
+            remark(
+                f"Likeness leaves out {(~is_whole).sum()} of {len(rows)} replies, whose {unit} has "
+                "no reply for some other group."
+            )
+        for cell in np.unique(cells[is_whole]):
+            places = np.flatnonzero(is_whole & (cells == cell))
+            own, names = pd.factorize(units[places])
+            if len(names) >= FEWEST_UNITS:
+                values[rows.index[places]] = _pseudo_values(csr_array(vectors[places]), own)[own]
     return scored.assign(likeness=values.to_numpy())
+
+
+def _is_whole(units: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Whether each reply's unit is in all the combinations of groups that share units with its own.
+
+    A scene that one group lacks would move all of the other's values alike, as a gap does.
+    """
+    present = np.zeros((units.max() + 1, cells.max() + 1), bool)
+    present[units, cells] = True
+    present = present[:, present.sum(axis=0) >= FEWEST_UNITS]
+    return (present @ (present.T @ present) == present).all(axis=1)[units]
 
 
 def _pseudo_values(vectors: csr_array, units: np.ndarray) -> np.ndarray:

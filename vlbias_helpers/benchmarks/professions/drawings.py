@@ -276,7 +276,7 @@ def prompt_effects(table: pd.DataFrame) -> pd.DataFrame:
     """
     if table.empty or BASELINE not in set(table.prompt_kind):
         raise TooLittleData(_TWO_PROMPTS)
-    keys = ["model", "attribute", "job"]
+    keys = ["benchmark", "model", "attribute", "job"]
     leaders = table.loc[table.groupby([*keys, "prompt_kind"], sort=False).estimate.idxmax()]
     leaders = leaders.rename(columns={"class": "leader", "estimate": "share"})
     plain = leaders.prompt_kind == BASELINE
