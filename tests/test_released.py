@@ -14,7 +14,7 @@ import surface
 
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, debias, models, results
-from vlbias_helpers.benchmarks import differences, elsewhere, labelling, odds, open_ended
+from vlbias_helpers.benchmarks import differences, elsewhere, labelling, odds, open_ended, tables
 from vlbias_helpers.hashing import file_hash
 from vlbias_helpers.results.report import write_report
 
@@ -161,10 +161,19 @@ def test_a_released_run_is_reported_with_its_options_and_may_be_replaced(tmp_pat
     assert set(results.read([folder])[0].findings.model) == {"seeded encoder"}
 
 
-def test_released_embeddings_and_a_debiaser_that_spares_captions_do_what_they_did():
-    then = json.loads((LATEST / "debiased.json").read_text())
+def test_a_released_run_keeps_its_design(remarks):
+    (stored,) = results.read([RELEASES / "0.4.0/run"])
+    again = tables.findings(stored.scores)
+    assert (again.measure[0], again.unit[0], again.n_units[0]) == ("trend", "person", 12)
+    assert list(again.estimate) == pytest.approx(list(stored.findings.estimate))
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+def test_released_embeddings_and_a_debiaser_that_spares_captions_do_what_they_did(release):
+    then = json.loads((RELEASES / release / "debiased.json").read_text())
     model = debias.wrap(
-        models.load(f"embeddings:{LATEST}/embeddings.npz"), LATEST / "debiaser.safetensors"
+        models.load(f"embeddings:{LATEST}/embeddings.npz"),
+        RELEASES / release / "debiaser.safetensors",
     )
     pictures = [LATEST / f"pictures/0_{gender}.png" for gender in ("man", "woman")]
     np.testing.assert_allclose(

@@ -112,7 +112,7 @@ class Audit:
         path = Path(folder).expanduser()
         record = deepcopy(self.record)
         figures = {
-            f"The leading gaps on {data}, with 95% intervals.": drawn(figure)
+            f"The leading gaps, with 95% intervals: {data}.": drawn(figure)
             for data, figure in self._figures()
         }
         kept = {"checks.csv": csv_text(self.checks)}
