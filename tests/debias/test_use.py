@@ -169,3 +169,9 @@ def test_a_brief_calls_only_an_unclear_change_chance(after, low, high, is_chance
     row |= {"ci_low": 0, "ci_high": 1, "cut_low": low, "cut_high": high}
     transform = replace(debias.Transform.linear(np.eye(2)), about={"method": "INLP", "strength": 1})
     assert ("could be chance" in debias.in_brief(pd.DataFrame([row]), transform)) == is_chance
+    transform.about["searches"] = [
+        {"kind": "any", "query": query, "before": before, "after": after}
+        for query, before, after in [("a woman", 18, 20), ("mies", 2, 0)]
+    ]
+    said = debias.in_brief(pd.DataFrame([row]), transform)
+    assert "kept 90% of their right results, but \u201cmies\u201d went from 2 to 0." in said

@@ -125,6 +125,14 @@ def searches_kept(transform: Transform) -> pd.DataFrame:
     return pd.concat([examples.rename("such as"), kinds.size().rename("searches"), sums], axis=1)
 
 
+def _worst_search(transform: Transform) -> str:
+    """A share over many searches can hide one that no longer works."""
+    worst = max(transform.about["searches"], key=lambda row: row["before"] - row["after"])
+    if worst["after"] >= worst["before"]:
+        return ""
+    return f", but \u201c{worst['query']}\u201d went from {worst['before']} to {worst['after']}"
+
+
 def _nothing_helped(budget: float) -> str:
     return (
         f"No method helped. No method reduced the gap on the fitting side by {LEAST_CUT:.0%} for "
@@ -155,7 +163,10 @@ def verdict(table: pd.DataFrame, transform: Transform | None, *, budget: float =
     kept = searches_kept(transform).kept.dropna()
     if len(kept):
         shares = ", ".join(f"{share:.0%} ({kind})" for kind, share in kept.items())
-        measured.append(f"Searches for a group kept these shares of their right results: {shares}.")
+        measured.append(
+            f"Searches for a group kept these shares of their right results: {shares}"
+            f"{_worst_search(transform)}."
+        )
     return "\n".join([f"Recommended, from the fitting side alone: {setting}.", *measured])
 
 
@@ -181,9 +192,12 @@ def in_brief(table: pd.DataFrame, transform: Transform | None, *, budget: float 
         for name, cost in COSTS.items()
         if pd.notna(row.get(f"{name}_after"))
     ]
-    kept = searches_kept(transform).kept.dropna()
-    if len(kept):
-        costs.append(f"searches for a group kept at least {kept.min():.0%} of their right results")
+    kinds = searches_kept(transform).dropna(subset="kept")
+    if len(kinds):
+        costs.append(
+            f"searches for a group kept {np.average(kinds.kept, weights=kinds.before):.0%} of "
+            f"their right results{_worst_search(transform)}"
+        )
     is_clear = row.size_cut_low > 0 if change < 0 else row.size_cut_high < 0
     turned = f"{_REVERSED} " if row.get("reversed", 0) > 0 else ""
     effect = f"{'cut' if change < 0 else 'raised'} the {row.attribute} gap by {abs(change):.0%}"
