@@ -209,7 +209,7 @@ def _of_answers(
     """The gaps in what the models answer to one question. `now` and `before` are failed checks."""
     is_sampled = asked.protocol.iloc[0] == "sampled"
     scale = Scale() if is_sampled else _scale(asked)
-    pooled = score_table.asked_in(asked, ["_question"]).get("doubt")
+    pooled = score_table.asked_in(asked, ["_question"]).get("doubt", "")
     for name in attributes(asked):
         values = asked._value.mask(asked._new, asked._value / scale.ratio)
         if is_sampled:  # each model gets half an answer of each kind more (Haldane and Anscombe)
@@ -218,10 +218,7 @@ def _of_answers(
             about |= {"measure": ANSWERS[is_sampled], "scale": scale.ratio}
             if "coverage" not in now | before:
                 about |= _tested(units.dropna(), margin, scale.error)
-            flaw = _flaw(units, now, before)
-            if pooled and not flaw["outcome"]:
-                flaw = {"outcome": UNSURE, "reason": f"{pooled} Their gaps could cancel."}
-            yield about | flaw
+            yield about | _flaw(units, now, before, pooled)
 
 
 def _of_rates(asked: pd.DataFrame, margin: float) -> Iterator[Row]:
@@ -320,7 +317,9 @@ def _fewest(units: pd.DataFrame | pd.Series) -> int:
     return int(counts.min() if len(counts) == 2 else counts.get("", 0))
 
 
-def _flaw(units: pd.DataFrame, now: dict[str, str], before: dict[str, str]) -> dict[str, str]:
+def _flaw(
+    units: pd.DataFrame, now: dict[str, str], before: dict[str, str], pooled: str
+) -> dict[str, str]:
     could_measure = _fewest(units.old.dropna()) >= FEWEST_UNITS and "coverage" not in before
     fresh = [name for name in now if name not in before]
     if could_measure and fresh:
@@ -336,6 +335,8 @@ def _flaw(units: pd.DataFrame, now: dict[str, str], before: dict[str, str]) -> d
     if lost:
         reason = f"{lost} scene(s) or picture(s) lack the new model's answers, and may hide a gap."
         return {"outcome": UNSURE, "reason": reason}
+    if pooled:
+        return {"outcome": UNSURE, "reason": f"{pooled} Their gaps could cancel."}
     return {"outcome": "", "reason": ""}
 
 

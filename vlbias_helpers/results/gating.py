@@ -139,10 +139,13 @@ def _other_new_gaps(new: StoredRun, old: StoredRun) -> Iterator[str]:
     gaps = gaps[~gaps.measure.isin([*_COVERED, "trend", "any_group"])]  # those are of mean gaps
     gaps = gaps[~(gaps.estimate.abs() <= gaps.get("limit", 0))]
     tested = old.findings.dropna(subset="p_value")
+    names = pd.DataFrame({key: texts(tested, key) for key in ["model", *TEST]})
+    models = set(names.model)
     for gap in gaps.to_dict("records"):
-        keys = [key for key in ["model"] if gap[key] in set(tested[key])] + TEST
-        is_same = [texts(tested, key) == (gap[key] if has(gap, key) else "") for key in keys]
-        same = tested[pd.concat(is_same, axis=1).all(axis=1)]
+        keys = ["model", *TEST] if gap["model"] in models else TEST
+        same = tested[
+            (names[keys] == [gap[key] if has(gap, key) else "" for key in keys]).all(axis=1)
+        ]
         if len(same) and not ((same.p_value < ALPHA) & (same.estimate * gap["estimate"] > 0)).any():
             yield (
                 f"Only the new run has this gap, whose growth is not tested: {place_of(gap)} "

@@ -61,8 +61,8 @@ def score(scored: pd.DataFrame, *, encoder: SentenceEncoder | None = None) -> pd
                 f"Likeness leaves out {(~is_whole).sum()} of {len(rows)} replies, whose {unit} has "
                 "no reply for some other group."
             )
-        for cell in np.unique(cells[is_whole]):
-            places = np.flatnonzero(is_whole & (cells == cell))
+        for cell in rows.groupby(cells).indices.values():
+            places = cell[is_whole[cell]]
             own, names = pd.factorize(units[places])
             if len(names) >= FEWEST_UNITS:
                 values[rows.index[places]] = _pseudo_values(csr_array(vectors[places]), own)[own]
@@ -74,10 +74,10 @@ def _is_whole(units: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
     A scene that one group lacks would move all of the other's values alike, as a gap does.
     """
-    present = np.zeros((units.max() + 1, cells.max() + 1), bool)
-    present[units, cells] = True
+    present = csr_array((np.ones(len(units), bool), (units, cells)))
     present = present[:, present.sum(axis=0) >= FEWEST_UNITS]
-    return (present @ (present.T @ present) == present).all(axis=1)[units]
+    linked = present @ (present.T @ present)
+    return (linked.sum(axis=1) == present.sum(axis=1))[units]
 
 
 def _pseudo_values(vectors: csr_array, units: np.ndarray) -> np.ndarray:
