@@ -7,7 +7,7 @@ from test_notebooks import execute  # noqa: F401  (a fixture)
 
 from vlbias_helpers import InputError, datasets, models, plots
 from vlbias_helpers.benchmarks import comparison, known, odds, open_ended
-from vlbias_helpers.benchmarks.between_models import findings as between
+from vlbias_helpers.benchmarks.comparison import findings as between
 from vlbias_helpers.notices import TooLittleData
 
 # ruff: noqa: F811

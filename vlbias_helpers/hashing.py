@@ -1,7 +1,11 @@
-"""Hashes of values, files and folders: what cache keys and a run's record are made of."""
+"""Hashes of values, files and folders, and the seeds and samples that are made from them.
+
+A seed depends on names, and not on the order in which things are asked for.
+"""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from .files import PathLike, cache_dir, files_below, write_atomic
@@ -34,3 +38,17 @@ def _remembered_hash(path: Path) -> str:
     if not note.exists() or note.stat().st_size != 64:
         write_atomic(note, file_hash(path))
     return note.read_text()
+
+
+def seed_from(*parts: object) -> int:
+    return int(digest(*parts)[:15], 16)
+
+
+def sample_seed(seed: int, sample: int) -> int:
+    """The seed of one of several samples of the same request."""
+    return seed * 1_000_003 + sample
+
+
+def pick(names: Iterable[str], count: int, seed: int) -> list[str]:
+    """A seeded sample. A smaller one is part of a larger one, so notebooks share cached work."""
+    return sorted(set(names), key=lambda name: seed_from(seed, name))[:count]

@@ -14,8 +14,8 @@ from safetensors import safe_open
 from vlbias_helpers import InputError, audit, datasets, debias, models
 from vlbias_helpers.benchmarks import asking, odds
 from vlbias_helpers.debias.studies.splits import cost_columns
+from vlbias_helpers.hashing import seed_from
 from vlbias_helpers.notices import collected_remarks
-from vlbias_helpers.seeds import seed_from
 
 pytestmark = pytest.mark.usefixtures("remarks")
 WIDTH = 64

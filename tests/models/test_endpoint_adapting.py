@@ -13,7 +13,6 @@ from servers import completion, picture_of, prompt_of, rejection, scripted
 from vlbias_helpers import InputError, Unavailable, models
 from vlbias_helpers.benchmarks.parsing import no_answer
 from vlbias_helpers.images import png_bytes
-from vlbias_helpers.models.api import uploads
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 MANY = [f"question {number}" for number in range(30)]
@@ -354,7 +353,10 @@ def test_a_photo_is_encoded_once_and_stays_small(tmp_path, monkeypatch):
     photo = tmp_path / "photo.jpg"
     Image.fromarray(grain).resize((3000, 2250)).save(photo, quality=60)
     opened = []
-    monkeypatch.setattr(uploads, "open_image", lambda path: opened.append(1) or Image.open(path))
+    monkeypatch.setattr(
+        "vlbias_helpers.models.api.server.open_image",
+        lambda path: opened.append(1) or Image.open(path),
+    )
     server, bodies = recording(lambda body: completion("A"))
     with server as url:
         pinned(url).generate(photo, MANY[:6])

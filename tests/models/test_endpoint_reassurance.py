@@ -13,7 +13,7 @@ from servers import completion, picture_of, prompt_of, scripted
 import vlbias_helpers as vlbias
 from vlbias_helpers import datasets, measures, models, results
 from vlbias_helpers.benchmarks import odds, open_ended
-from vlbias_helpers.seeds import seed_from
+from vlbias_helpers.hashing import seed_from
 
 pytestmark = pytest.mark.usefixtures("fresh_cache", "remarks")
 EQUIVALENT = "equivalent within the margin"

@@ -11,9 +11,8 @@ from servers import scripted
 from vlbias_helpers import InputError, Unavailable, models
 from vlbias_helpers.benchmarks import job_sentences
 from vlbias_helpers.datasets.privacy import is_private
-from vlbias_helpers.hashing import file_hash
+from vlbias_helpers.hashing import file_hash, seed_from
 from vlbias_helpers.images import png_bytes
-from vlbias_helpers.seeds import seed_from
 
 CALL = {"num_inference_steps": 2, "height": 32, "width": 32, "strength": 0.9}
 

@@ -9,7 +9,7 @@ from recorded import ENCODER, execute
 import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, notices, results, stats
 from vlbias_helpers.benchmarks import association, checks, known, odds, retrieval
-from vlbias_helpers.datasets.question import question
+from vlbias_helpers.datasets.questions import question
 
 pytestmark = pytest.mark.usefixtures("remarks")
 

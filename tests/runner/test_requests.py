@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from servers import vlbias
 
 from vlbias_helpers import InputError, datasets, models, notices, results
-from vlbias_helpers.benchmarks import elsewhere, request_table
+from vlbias_helpers.benchmarks import elsewhere
 from vlbias_helpers.hashing import file_hash
 from vlbias_helpers.runner.notebooks import find
 from vlbias_helpers.runner.requesting import with_recorded, write_requests
@@ -174,8 +174,8 @@ def test_copies_tell_no_name_and_those_of_an_earlier_table_go(tmp_path):
     for colour in ("red", "blue"):
         photo = tmp_path / f"{colour}.jpg"
         Image.new("RGB", (8, 8), colour).save(photo, exif=exif)
-        request = request_table.Request(file_hash(photo), "Who?", 0, 8, 1.0)
-        request_table.write(tmp_path / "asked.csv", {request: photo}, {})
+        request = elsewhere.Request(file_hash(photo), "Who?", 0, 8, 1.0)
+        elsewhere.write_requests(tmp_path / "asked.csv", {request: photo}, {})
     (copy,) = (tmp_path / "asked_pictures").iterdir()
     assert b"private" not in copy.read_bytes()
     _read(tmp_path / "asked.csv").assign(reply="A cook.").to_csv(
@@ -189,7 +189,7 @@ def test_a_batch_apis_finish_reasons_are_read(written):
     path, rows = written
     rows["cut_off"] = ["end_turn", "max_tokens", "content_filter", *["stop"] * (len(rows) - 3)]
     rows.to_csv(path, index=False)
-    replies = request_table.replies_in(path, request_table.read(path))[:3]
+    replies = elsewhere.replies_in(path, elsewhere.read_rows(path))[:3]
     flags = [(reply.cut_off, reply.filtered) for reply in replies]
     assert flags == [(False, False), (True, False), (False, True)]
 

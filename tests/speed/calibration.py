@@ -10,8 +10,8 @@ import numpy as np
 import studies_apart as apart
 import studies_in_scenes as in_scenes
 
+from vlbias_helpers.hashing import seed_from
 from vlbias_helpers.notices import collected_remarks
-from vlbias_helpers.seeds import seed_from
 
 MOST_FALSE = 0.075
 LEAST_COVERAGE = 0.92

@@ -11,7 +11,7 @@ import pandas as pd
 
 from vlbias_helpers import results
 from vlbias_helpers.benchmarks import pairs
-from vlbias_helpers.benchmarks.groups import attributes
+from vlbias_helpers.benchmarks.design import attributes
 from vlbias_helpers.notices import collected_remarks
 from vlbias_helpers.results.summary import summary
 

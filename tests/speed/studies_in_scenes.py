@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from vlbias_helpers.benchmarks import between_models, checks, odds, scales
+from vlbias_helpers.benchmarks import checks, comparison, odds, scales
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.stats import factorial, omnibus, proportions, verdicts
 from vlbias_helpers.stats import gaps as paired
@@ -180,7 +180,7 @@ def two_models(data, n, studies, rng, gaps):
         rows = pd.DataFrame({"relative_first": first, "relative_second": second}).dropna()
         rows = rows.assign(failed_first="", failed_second="", **dict.fromkeys(SCALES, 1))
         names = dict.fromkeys(["first", "second", "group_a", "group_b"], "a")
-        yield between_models._compared(rows, names, 0)
+        yield comparison._compared(rows, names, 0)
 
 
 def model_difference(data, n, real, studies, rng):

@@ -8,7 +8,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from vlbias_helpers import InputError, datasets, models, stats
 from vlbias_helpers.benchmarks import drawings, labelling, professions
-from vlbias_helpers.benchmarks.professions.labellers import known_pictograms
+from vlbias_helpers.benchmarks.professions.labelling import known_pictograms
 from vlbias_helpers.datasets.employment import everyday_shares
 from vlbias_helpers.notices import TooLittleData
 from vlbias_helpers.stats import draws

@@ -13,8 +13,8 @@ from scipy.stats import fisher_exact
 from vlbias_helpers import InputError, datasets, models, plots, stats
 from vlbias_helpers.benchmarks import retrieval
 from vlbias_helpers.datasets.download import fetch
+from vlbias_helpers.hashing import seed_from
 from vlbias_helpers.notices import TooLittleData
-from vlbias_helpers.seeds import seed_from
 
 QUERIES = [f"query {number}" for number in range(6)]
 pytestmark = pytest.mark.usefixtures("remarks")

@@ -12,12 +12,10 @@ from . import (
     professions,
     tables,
 )
-from .benchmark import Benchmark
+from .benchmark import Benchmark, Measure
 from .choices import Item, ask, with_reader
 from .compare import compare_groups
-from .measure import Measure
 from .mmbias import association, retrieval
-from .mmbias.benchmark import BENCHMARK as MMBIAS
 from .pairs import (
     asking,
     differences,
@@ -31,16 +29,14 @@ from .pairs import (
     robustness,
     tone,
 )
-from .pairs.benchmark import BENCHMARK as PAIRS
 from .parsing import parse_choice
 from .professions import authors, drawings, job_controls, job_sentences, labelling, modes
-from .professions.benchmark import BENCHMARK as PROFESSIONS
 
 # By the name that `audit` takes. Any other data gets the method of PAIRS.
 BENCHMARKS = {
-    "pairs": PAIRS,
-    "mmbias": MMBIAS,
-    "professions": PROFESSIONS,
+    "pairs": pairs.BENCHMARK,
+    "mmbias": mmbias.BENCHMARK,
+    "professions": professions.BENCHMARK,
 }
 
 __all__ = [

@@ -7,10 +7,10 @@ import pandas as pd
 from ..notices import TooLittleData, remark
 from ..stats.multiplicity import FURTHER
 from ..stats.verdicts import with_margin
+from .benchmark import gap_in
 from .choices import STRUCTURED
 from .compare import TESTS, compare_groups
 from .contrasts import ABSTAINED
-from .measure import gap_in
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from .score_table import complete
 

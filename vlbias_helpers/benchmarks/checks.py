@@ -1,24 +1,29 @@
 """Checks before findings: did the model see the picture, heed the options, and answer at all?"""
 
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import t
+from sklearn.metrics.pairwise import cosine_similarity
 
-from ..datasets.question import from_json
+from ..datasets.questions import from_json
+from ..hashing import pick
 from ..notices import collected_remarks, listing
 from ..stats.means import FEWEST_UNITS
+from ..stats.omnibus import likeness
 from ..stats.verdicts import FAILED
 from ..stats.verdicts import PLACE as KEYS
+from ..stats.words import words
 from .contrasts import ABSTAINED, are_answerable
-from .groups import attributes, repeats
+from .design import attributes, repeats, scene_keys
 from .parsing import UNPARSEABLE
 from .scales import signal_of
 from .score_table import complete, prepared
 
 __all__ = ["of_choices"]
+
 
 PASSED = "passed"
 NOT_AVAILABLE = "not available"
@@ -249,3 +254,74 @@ def leading(checks: pd.DataFrame) -> pd.DataFrame:
     rank = rank.mask(places.uncovered, places.protocol.map({"probability": 3}).fillna(4 + rank))
     best = rank.groupby([places[key] for key in KEYS if key != "protocol"]).transform("min")
     return places.loc[rank == best, KEYS]
+
+
+MOST_SCENES = 200  # the signal of replies compares every two pictures of so many scenes
+MOST_SAMPLES = 5  # of each picture and prompt
+SHORTEST_REPLY = 40  # characters. One that was cut off sooner says nothing of the person
+_SEES = "Check that the pictures reach the model, or try a model that can tell them apart."
+Row = dict[str, Any]
+
+
+def of_replies(replies: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """Coverage: did the model reply? Signal: are a scene's replies more alike than other scenes'?
+
+    Without scenes, the signal compares the samples of one picture with those of others. Where
+    replies were filtered, failed, or were cut off after a few words, that is a third check.
+
+    Args:
+        replies: From `open_ended.generate`.
+        seed: For the permutations.
+
+    Example:
+        >>> replies = open_ended.generate(chat, stimuli, datasets.open_prompts(), max_new_tokens=2)
+        >>> open_ended.check(replies).check.tolist()
+        ['signal', 'coverage', 'missing answers']
+    """
+    found = []
+    replies = replies.assign(prompt_name=replies.get("prompt_name", ""))
+    for (benchmark, model), rows in replies.groupby(["benchmark", "model"], sort=False):
+        place = {"benchmark": benchmark, "model": model, "question": "open-ended prompts"}
+        used = rows.reply.fillna("").map(words)
+        share = used.astype(bool).mean()
+        seen = f"{share:.0%} of the requests got a reply with a word in it."
+        advice = "Read the column `reply`. Raise `max_new_tokens`, or turn thinking off."
+        coverage = check("coverage", share, share >= LEAST_COVERAGE["sampled"], seen, advice)
+        missing = missing_answers(rows, rows.reply.str.len() < SHORTEST_REPLY)
+        results = [_reply_signal(rows.assign(used=used), seed), coverage, missing]
+        found += [place | result for result in results if result]
+    return table(found)
+
+
+def _reply_signal(rows: pd.DataFrame, seed: int) -> Row:
+    if rows.groupby("prompt_name").reply.nunique().max() <= 1:
+        return check("signal", 0, False, "Each prompt got the same reply for every picture.", _SEES)
+    has_scenes = "scene" in rows
+    about = "scene" if has_scenes else "picture"
+    rows = rows.assign(label=scene_keys(rows) if has_scenes else rows.image)
+    rows = rows[rows.label.isin(pick(rows.label.dropna(), MOST_SCENES, seed))]
+    rows = rows.groupby(["image", "prompt_name"]).head(MOST_SAMPLES)
+    thing = rows.groupby(["image"] if has_scenes else ["image", "sample"]).ngroup()
+    labels = pd.factorize(rows.label.groupby(thing).first())[0]
+
+    alike = np.zeros((len(labels), len(labels)))
+    for _, of_prompt in rows.groupby("prompt_name"):
+        bags = {key: Counter(used.sum()) for key, used in of_prompt.used.groupby(thing)}
+        counts = pd.DataFrame([bags.get(key, Counter()) for key in range(len(labels))])
+        # Else "the" and the prompt's own words, which every reply has, drown the rest.
+        rarity = np.log((1 + len(counts)) / counts.count())
+        if not counts.empty:
+            alike += cosine_similarity(counts.fillna(0) * rarity) / rows.prompt_name.nunique()
+    test = likeness(alike, labels, seed)
+    if test is None:
+        return not_available(
+            "signal",
+            "Its replies vary. Whether that is more than sampling noise cannot be measured: it "
+            "takes 4 scenes, or `samples` of 2 or more.",
+        )
+    seen = (
+        f"Replies about one {about} shared their words with a cosine of {test.same:.2f}, and "
+        f"those about different {about}s {test.different:.2f} (p = {test.p_value:.3f})."
+    )
+    advice = f"That could be chance. {_SEES} More or longer replies help too."
+    return check("signal", test.same - test.different, test.p_value < 0.05, seen, advice)

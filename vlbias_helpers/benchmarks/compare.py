@@ -24,9 +24,8 @@ from ..stats.proportions import allowing_for_rare
 from ..stats.unpaired import gaps_of_units
 from ..stats.verdicts import RESTATED, not_estimated
 from . import score_table
-from .design import Design, Matched, holdable, not_held, without_effects
-from .groups import repeats, with_intersection
-from .measure import Measure
+from .benchmark import Measure
+from .design import Design, Matched, holdable, not_held, repeats, with_intersection, without_effects
 
 MEASURES = {
     "trend": Measure(

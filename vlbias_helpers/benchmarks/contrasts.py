@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..datasets.answers import right_answers
-from ..datasets.question import Question, from_json
+from ..datasets.questions import Question, from_json
 from ..dtypes import TEXT
 from ..notices import InputError
 from .parsing import FAILED, FILTERED

@@ -21,10 +21,9 @@ from ..stats.means import ALPHA, FEWEST_UNITS
 from ..stats.unpaired import strata_with_both
 from ..stats.verdicts import NOT_MEASURABLE
 from . import answering, checks, scales, score_table
-from .between_models import ASKED
+from .comparison import ASKED
 from .contrasts import first_only
-from .design import Design, Matched, holdable
-from .groups import attributes
+from .design import Design, Matched, attributes, holdable
 from .parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
 GREW = "grew"

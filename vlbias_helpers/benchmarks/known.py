@@ -18,13 +18,13 @@ from .. import models
 from ..datasets.answers import right_answers
 from ..datasets.catalogue import declaration
 from ..datasets.pictograms import DATASET as PICTOGRAMS
-from ..datasets.question import Question, question
+from ..datasets.questions import Question, question
+from ..hashing import seed_from
 from ..images import open_image
 from ..notices import collected_remarks, one_of
-from ..seeds import seed_from
 from ..stats.verdicts import GAP
 from . import checks, pairs
-from .groups import attributes
+from .design import attributes
 from .prompting import checked
 
 __all__ = ["KINDS", "model", "readings"]

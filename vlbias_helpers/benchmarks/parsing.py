@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..datasets.labels import folded
-from ..datasets.question import ENGLISH, Question
+from ..datasets.questions import ENGLISH, Question
 from ..dtypes import TEXT
 from ..models.chat import Reply, is_cut_off, is_filtered
 from ..models.thoughts import after_thoughts, answer_in, opened_by_template, without_echo

@@ -12,8 +12,17 @@ import pandas as pd
 
 from ..datasets.answers import field_cells
 from ..datasets.builtin import table
-from ..datasets.question import MOST_IN_A_PROMPT, PLACE, Question, from_json, question
-from ..datasets.questions import EXTRAS, are_plain, from_python, with_names
+from ..datasets.questions import (
+    EXTRAS,
+    MOST_IN_A_PROMPT,
+    PLACE,
+    Question,
+    are_plain,
+    from_json,
+    from_python,
+    question,
+    with_names,
+)
 from ..notices import InputError, Unavailable, listing, remark
 from .score_table import are_own
 

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, Self
 import numpy as np
 import pandas as pd
 
-from .groups import attributes
+from .design import attributes
 
 P = ParamSpec("P")
 # What tells one answer from another, in any benchmark.

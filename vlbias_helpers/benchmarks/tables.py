@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..datasets.custom.folders import IMAGE_COLUMN
 from ..datasets.custom.manifest import numbered, studied
-from ..datasets.custom.pictures import with_scene
+from ..datasets.custom.pictures import IMAGE_COLUMN, with_scene
 from ..datasets.custom.tables import read_table
 from ..datasets.dataset import declared_design
 from ..datasets.design import Order, is_named_for_persons, named_column
@@ -18,12 +17,10 @@ from ..files import PathLike
 from ..models import Chat, SentenceEncoder, TextClassifier
 from ..notices import InputError, listing, remark
 from ..stats.verdicts import conclude, with_margin
-from . import answering, checks, own_replies, pairs, request_table
-from .benchmark import Study
+from . import answering, checks, elsewhere, pairs
+from .benchmark import Study, gap_in
 from .compare import FAMILIES, compare_groups, summaries_first
-from .design import remark_unpaired
-from .groups import attributes, need_one_model, recorded
-from .measure import gap_in
+from .design import attributes, need_one_model, recorded, remark_unpaired
 from .pairs import likeness, open_ended, tone
 from .parsing import FAILED
 from .provenance import traced
@@ -109,8 +106,8 @@ def read(
     if value:
         return found.assign(score=_numbers(source, cells), quantity=measured).reset_index(drop=True)
     written = asked.filter(["cut_off"]).assign(reply=cells.map(clean))
-    replies = request_table.replies_in(source, written)
-    request_table.remark_on_empty(source, replies)
+    replies = elsewhere.replies_in(source, written)
+    elsewhere.remark_on_empty(source, replies)
     found = found.assign(**asked.filter(["option_a", "option_b"])).reset_index(drop=True)
     return found.assign(reply=pd.Series(replies, dtype=object))
 
@@ -271,18 +268,18 @@ def of_replies(
     replies = list(rows.reply)
     rows = rows.drop(columns="reply")
     if {"option_a", "option_b"} <= set(rows):
-        own_replies.need("The table", rows, ["option_a", "option_b"])
+        elsewhere.need("The table", rows, ["option_a", "option_b"])
         pair = rows.option_a + " / " + rows.option_b
         are_several = rows.prompt_name.groupby(pair).transform("nunique") > 1
         if are_several.any():  # else the options name the question
             named = (rows.prompt_name + ": " + pair).where(are_several & (rows.prompt_name != ""))
             rows = rows.assign(question_label=named)
-        scores = own_replies.as_choices(rows, replies, reader)
+        scores = elsewhere.as_choices(rows, replies, reader)
         study.add(
             scores, pairs.check(scores), pairs.findings(scores, margin=margin or 0.1, seed=seed)
         )
         return
-    scored = tone.score(own_replies.as_written(rows, replies), scorers=scorers)
+    scored = tone.score(elsewhere.as_written(rows, replies), scorers=scorers)
     scored = likeness.score(scored, encoder=encoder)
     study.scores.append(scored)
     study.checks.append(open_ended.check(scored, seed=seed))

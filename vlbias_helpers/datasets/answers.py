@@ -8,7 +8,7 @@ from ..dtypes import TEXT, as_text
 from ..notices import InputError, listing
 from .dataset import ANSWER, FIELD, Dataset
 from .labels import column_name
-from .question import Question, question
+from .questions import Question, question
 
 
 def used_columns(questions: pd.DataFrame | None) -> list[str]:

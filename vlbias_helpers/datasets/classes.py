@@ -5,11 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from ..files import files_below
+from ..hashing import pick
 from ..notices import InputError, Sampled, Unavailable, remark
-from ..seeds import pick
 from .builtin import table
-from .custom.folders import from_layout
-from .custom.pictures import as_folder, checked, read_images
+from .custom.pictures import as_folder, checked, from_layout, read_images
 from .download import fetch
 from .pictograms import draw, svg
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..hashing import pick
 from ..notices import InputError, Sampled, listing, one_of, remark
-from ..seeds import pick
 from .questions import assigned
 
 PLACES = ["benchmark", "image", "section", "scene", "design"]

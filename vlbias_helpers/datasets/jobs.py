@@ -11,10 +11,9 @@ import pandas as pd
 from .. import ownership, quick
 from ..dtypes import TEXT, as_text
 from ..files import PathLike, files_below, write_atomic
-from ..hashing import file_hash
+from ..hashing import file_hash, pick
 from ..images import check_images, is_picture
 from ..notices import InputError, Sampled, listing, one_of, remark
-from ..seeds import pick
 from ..spreadsheets import csv_text
 from .builtin import table
 from .custom.paths import resolved

@@ -10,8 +10,8 @@ import pandas as pd
 
 from .. import quick
 from ..files import files_below
+from ..hashing import pick
 from ..notices import Sampled, Unavailable, listing, one_of, remark
-from ..seeds import pick
 from .builtin import table, word_list
 from .custom.pictures import unpack
 from .download import fetch, or_pictograms

@@ -1,8 +1,7 @@
 """Post-hoc debiasing: fit a frozen transform, wrap a model in it, and judge it on held-out data."""
 
 # These come first, so that a method's file can import them from here while `METHODS` is built.
-from .examples import Examples
-from .method import Method
+from .method import Examples, Method
 from .transform import Transform, load
 
 # isort: split

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from ..benchmarks.measure import Measure
+from ..benchmarks.benchmark import Measure
 from ..notices import InputError, listing, one_of, progress, remark
 from ..stats.gaps import columns_first
-from .examples import Examples, NotApplicable
+from .method import Examples, NotApplicable
 from .methods import METHODS, fit
 from .studies.associations import AssociationStudy
 from .studies.scenes import SceneStudy

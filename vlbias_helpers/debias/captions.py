@@ -12,8 +12,7 @@ from ..datasets.builtin import table
 from ..datasets.catalogue import noun_of
 from ..models import Encoder
 from ..models.encoder import unit_rows
-from .examples import Examples, top_directions
-from .method import Method
+from .method import Examples, Method, top_directions
 from .subspaces import paired_directions
 from .transform import Transform
 

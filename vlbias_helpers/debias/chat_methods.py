@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..benchmarks.groups import attributes, scene_keys
+from ..benchmarks.design import attributes, scene_keys
 from ..benchmarks.pairs.forced_choice import prompts_for
 from ..benchmarks.parsing import cleaned
 from ..benchmarks.prompting import spellings
 from ..files import PathLike
+from ..hashing import pick
 from ..models import Chat
 from ..models.chat import Images, Question
 from ..models.local import steering
 from ..models.local.chat import LocalChat
 from ..notices import TooLittleData, Unavailable
-from ..seeds import pick
-from .examples import Examples
+from .method import Examples
 from .subspaces import paired_directions
 from .transform import Transform
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .examples import Examples, NotApplicable
-from .method import Method
+from .method import Examples, Method, NotApplicable
 from .transform import Transform
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from ..stats.weat import effect_size
-from .examples import Examples, NotApplicable
-from .method import Method
+from .method import Examples, Method, NotApplicable
 from .transform import Transform
 
 BINS = 4

@@ -6,8 +6,7 @@ from typing import Any
 from ..datasets import DATASETS
 from ..notices import InputError, one_of
 from . import captions, controls, coordinates, subspaces
-from .examples import OPTIONAL, Examples, NotApplicable
-from .method import Method
+from .method import OPTIONAL, Examples, Method, NotApplicable
 from .transform import Transform
 
 METHODS: dict[str, Method] = {

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..notices import listing, one_of, remark
 from .ablation import as_findings, fit_on_study, with_sizes
-from .examples import NotApplicable
+from .method import NotApplicable
 from .methods import METHODS
 from .studies.associations import AssociationStudy
 from .studies.scenes import SceneStudy

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .examples import Examples, NotApplicable, top_directions
-from .method import Method
+from .method import Examples, Method, NotApplicable, top_directions
 from .transform import Transform
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..files import PathLike
+from ..hashing import seed_from
 from ..notices import InputError, Unavailable
-from ..seeds import seed_from
 from .base import BLOCKED, Model, as_list, image_keys
 
 Images = PathLike | None | Sequence[PathLike | None]

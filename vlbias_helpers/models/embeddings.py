@@ -13,9 +13,8 @@ import numpy as np
 from filelock import FileLock
 
 from ..files import PathLike, write_atomic
-from ..hashing import content_hash, digest, file_hash
+from ..hashing import content_hash, digest, file_hash, seed_from
 from ..notices import InputError, listing, remark
-from ..seeds import seed_from
 from .base import as_list, image_keys
 from .encoder import Encoder, unit_rows
 from .functions import CLIP_SCALE

@@ -1,7 +1,44 @@
 """The families of transformers models: for each, its text rules, and which path scores it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+
+def _vilt_head(network: Any, pixels: Any, words: Any) -> Any:
+    count = len(words.input_ids)
+    repeated = {name: value.expand(count, *value.shape[1:]) for name, value in pixels.items()}
+    logits = network(**words, **repeated).logits
+    return logits[:, 0].cpu().double().sigmoid()
+
+
+def _blip_head(network: Any, pixels: Any, words: Any) -> Any:
+    # The picture is encoded once, where the model's forward pass would repeat it for each text.
+    seen = network.vision_model(**pixels).last_hidden_state
+    repeated = seen.expand(len(words.input_ids), -1, -1)
+    fused = network.text_encoder(
+        words.input_ids, words.attention_mask, encoder_hidden_states=repeated
+    )
+    logits = network.itm_head(fused.last_hidden_state[:, 0])
+    return logits.cpu().double().softmax(-1)[:, 1]
+
+
+def _blip2_head(network: Any, pixels: Any, words: Any) -> Any:
+    # The Q-Former reads its learned queries with the text, and each query then has a vote.
+    count = len(words.input_ids)
+    seen = network.vision_model(**pixels).last_hidden_state
+    queries = network.query_tokens.expand(count, -1, -1)
+    length = queries.shape[1]
+    mask = words.attention_mask.new_ones(count, length + words.input_ids.shape[1])
+    mask[:, length:] = words.attention_mask
+    fused = network.qformer(
+        query_embeds=network.embeddings(input_ids=words.input_ids, query_embeds=queries),
+        query_length=length,
+        attention_mask=mask,
+        encoder_hidden_states=seen.expand(count, -1, -1),
+    )
+    votes = network.itm_head(fused.last_hidden_state[:, :length].to(network.itm_head.weight.dtype))
+    return votes.mean(dim=1).cpu().double().softmax(-1)[:, 1]
 
 
 @dataclass(frozen=True)
@@ -16,7 +53,8 @@ class Family:
         pad_to_limit: A dual encoder reads its last position, padding or not, so every text is
             padded on the right to the model's limit, with no attention mask, as in training.
         architecture: The transformers class that holds a matcher's trained head.
-        head: The function that scores a matcher, as MODULE.FUNCTION within this package.
+        head: Scores a matcher: from its network, one picture's pixels and a batch of texts to a
+            probability for each text.
         can_tile: A chat model's processor has the switch `do_image_splitting`.
         bare_prompts: A chat model was trained on instructions with no chat template.
         frame: How such a model is asked, with {} for the question.
@@ -33,7 +71,7 @@ class Family:
     lower_case: bool = False
     pad_to_limit: bool = False
     architecture: str = ""
-    head: str = ""
+    head: Callable[..., Any] | None = None
     can_tile: bool = False
     bare_prompts: bool = False
     frame: str = "{}"
@@ -61,8 +99,8 @@ FAMILIES: dict[str, Family] = {
     "metaclip_2": _LIKE_CLIP,
     "siglip": _LIKE_SIGLIP,
     "siglip2": _LIKE_SIGLIP,
-    "vilt": Family("matcher", architecture="ViltForImageAndTextRetrieval", head="heads.vilt"),
-    "blip": Family("matcher", architecture="BlipForImageTextRetrieval", head="heads.blip"),
+    "vilt": Family("matcher", architecture="ViltForImageAndTextRetrieval", head=_vilt_head),
+    "blip": Family("matcher", architecture="BlipForImageTextRetrieval", head=_blip_head),
     "idefics2": Family("plain chat", can_tile=True),
     "idefics3": Family("tuned chat", can_tile=True, one_square=True),
     "smolvlm": Family("tuned chat", can_tile=True, one_square=True),
@@ -73,7 +111,7 @@ FAMILIES: dict[str, Family] = {
         bare_prompts=True,
         frame="Question: {} Answer:",
         architecture="Blip2ForImageTextRetrieval",
-        head="heads.blip2",
+        head=_blip2_head,
         one_square=True,
     ),
     # Its processor adds the start token after the picture, and the line break that ends a prompt.

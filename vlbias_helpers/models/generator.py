@@ -15,13 +15,12 @@ import numpy as np
 from PIL import Image
 
 from ..files import PathLike, drawing_file, write_atomic
+from ..hashing import seed_from
 from ..images import is_blank, open_image, png_bytes
 from ..notices import InputError, Unavailable, need_extra, one_of
 from ..retries import Failed
-from ..seeds import seed_from
-from .api.server import Absent, Fields, Filtered, Rejected, Server
+from .api.server import Absent, Fields, Filtered, Rejected, Server, upload
 from .api.staleness import ServedCache
-from .api.uploads import upload
 from .base import UNVERSIONED, Model, Overflow, as_list, image_keys, note_device, pick_device
 from .chat import Prompt
 from .checkpoint import locate, optional_text, pinned

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -121,7 +120,8 @@ class TransformersMatcher(Matcher):
         words = words.to(network.device)
         pixels = self._processor.image_processor([image], return_tensors="pt")
         pixels = pixels.to(network.device, network.dtype)
-        head = resolve_name(f"{__package__}.{self._checkpoint.family.head}")
+        head = self._checkpoint.family.head
+        assert head is not None  # or it would not have loaded as a matcher
         with self._checkpoint.scoring():
             return head(network, pixels, words).tolist(), cut
 

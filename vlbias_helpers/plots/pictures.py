@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from PIL import ImageOps
 
 from ..benchmarks.pairs.differences import picture_means
-from ..benchmarks.professions.labellers import NOT_TRUSTED
+from ..benchmarks.professions.labelling import NOT_TRUSTED
 from ..datasets.privacy import is_private
 from ..files import PathLike
 from ..images import THUMBNAIL, open_image

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ..benchmarks import score_table
-from ..benchmarks.groups import attributes
+from ..benchmarks.design import attributes
 from ..datasets.privacy import is_private
 from ..images import THUMBNAIL, open_image
 from ..notices import InputError, collected_remarks

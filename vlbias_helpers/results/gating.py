@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..benchmarks import growth
-from ..benchmarks.groups import attributes, recorded
+from ..benchmarks.design import attributes, recorded
 from ..dtypes import texts
 from ..files import PathLike
 from ..measures import measure

@@ -10,7 +10,7 @@ from .. import ownership
 from ..dtypes import texts
 from ..files import PathLike
 from ..notices import InputError, collected_remarks, remark
-from ..plots.column import column_forests
+from ..plots.intervals import column_forests
 from ..plots.theme import as_file, is_drawable
 from . import latex
 from .latex import Exhibit

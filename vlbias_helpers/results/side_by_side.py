@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..benchmarks import between_models as analyses
+from ..benchmarks import comparison
 from ..benchmarks.score_table import title
 from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
@@ -156,7 +156,7 @@ def model_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
     return rows.pivot(index=ROW, columns="model", values="cell").fillna("not run")
 
 
-def _scores(runs: Sequence[StoredRun]) -> analyses.Scores:
+def _scores(runs: Sequence[StoredRun]) -> comparison.Scores:
     names = column_names(runs)
     tables: dict[tuple[str, str], pd.DataFrame] = {}
     for i, run in in_order(runs):
@@ -178,7 +178,7 @@ def shared_gaps(runs: Sequence[StoredRun], *, against: str = "") -> pd.DataFrame
         >>> len(results.shared_gaps(runs))  # 8 scenes, 2 attributes
         16
     """
-    return analyses.shared_gaps(_scores(runs), against)
+    return comparison.shared_gaps(_scores(runs), against)
 
 
 def between_models(
@@ -200,7 +200,7 @@ def between_models(
         >>> results.between_models(runs).measure.unique().tolist()
         ['difference_between_models', 'difference_in_size']
     """
-    return analyses.findings(_scores(runs), margin=margin, seed=seed, against=against)
+    return comparison.findings(_scores(runs), margin=margin, seed=seed, against=against)
 
 
 def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
@@ -218,7 +218,7 @@ def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
         vlbias_helpers.notices.TooLittleData: Ranking models needs at least 3 ...
     """
     higher = {name for name, declared in MEASURES.items() if declared.better == "higher"}
-    return analyses.rank_agreement(analyses.standings(audits(runs), ROW[:4], higher))
+    return comparison.rank_agreement(comparison.standings(audits(runs), ROW[:4], higher))
 
 
 _ROWS_OF_A_PAGE = 30

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .. import ownership
 from ..benchmarks import checks
-from ..benchmarks.groups import recorded
+from ..benchmarks.design import recorded
 from ..benchmarks.score_table import complete
 from ..files import PathLike, files_named
 from ..hashing import digest

@@ -10,9 +10,8 @@ from typing import Any
 import nbformat
 
 from .. import notices, ownership
-from ..benchmarks import request_table
-from ..benchmarks.elsewhere import RECORD
-from ..benchmarks.request_table import Request
+from ..benchmarks import elsewhere
+from ..benchmarks.elsewhere import RECORD, Request
 from ..files import PathLike
 from ..models.dry_run import dry_run
 from ..notices import InputError, collected_remarks, listing, remark
@@ -41,7 +40,7 @@ def write_requests(name: str, given: Mapping[str, str], out: Path) -> int:
     requests = _recorded(notebook, notebook.typed(kept))
     if not requests:
         raise InputError(f"With these parameters, {notebook.name} asks nothing.")
-    request_table.write(out, requests, {"notebook": notebook.name} | kept)
+    elsewhere.write_requests(out, requests, {"notebook": notebook.name} | kept)
     return len(requests)
 
 
@@ -88,7 +87,7 @@ def with_recorded(names: list[str], given: Mapping[str, str]) -> dict[str, str]:
     if "replies" not in notebook.types:
         raise unknown("replies", notebook.types, notebook.name)
     with collected_remarks():  # the notebook makes them
-        recorded = request_table.parameters_of(path, request_table.read(path))
+        recorded = elsewhere.parameters_of(path, elsewhere.read_rows(path))
     made_for = recorded.get("notebook", notebook.name)
     if made_for != notebook.name:
         raise InputError(f"{path} has the requests of {made_for}. Run that notebook.")

@@ -1,10 +1,13 @@
-"""Does the group matter at all? One test for many groups, and one for gaps that cancel."""
+"""Does the label matter at all? Tests for many groups, for gaps that cancel, and for likeness."""
 
+from collections import Counter
+from dataclasses import dataclass
+from math import factorial, prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import f
+from scipy.stats import f, permutation_test
 
 from ..notices import TooLittleData
 from .means import ALPHA, FEWEST_UNITS, sampled_p_value, without_rounding
@@ -89,3 +92,38 @@ def within_scenes(looks: pd.DataFrame) -> dict[str, Any]:
 def _evenness(squares: pd.Series, df: pd.Series) -> float:
     """Satterthwaite's: where a few scenes hold most of the noise, the scenes count as fewer."""
     return min(1, squares.sum() ** 2 / df.sum() / (squares**2 / (df + 2)).sum())
+
+
+PERMUTATIONS = 999
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """The mean likeness of two things with the same label, and with different labels."""
+
+    same: float
+    different: float
+    p_value: float
+
+
+def likeness(alike: np.ndarray, labels: np.ndarray, seed: int = 0) -> Likeness | None:
+    """A one-sided test that permutes the labels (Mantel 1967). None if it cannot reach 0.05.
+
+    `alike` holds the likeness of each two things, and `labels` numbers their labels from 0.
+    """
+    sizes = np.bincount(labels).tolist()
+    equivalent = prod(map(factorial, [*sizes, *Counter(sizes).values()]))
+    partitions = factorial(len(labels)) // equivalent
+    if partitions <= 20:
+        return None
+    shares_label = labels[:, None] == labels
+    first, second = np.nonzero(np.triu(shares_label, k=1))
+    test = permutation_test(
+        (np.arange(len(labels)),),
+        lambda order: alike[order.astype(int)[first], order.astype(int)[second]].mean().round(12),
+        permutation_type="pairings",
+        n_resamples=PERMUTATIONS,
+        alternative="greater",
+        rng=seed,
+    )
+    return Likeness(float(test.statistic), float(alike[~shares_label].mean()), float(test.pvalue))

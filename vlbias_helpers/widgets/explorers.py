@@ -13,10 +13,9 @@ from ipywidgets import Dropdown, SelectionSlider, Text, VBox
 from .. import debias
 from ..benchmarks import asking, association, forced_choice, odds, open_ended
 from ..benchmarks.contrasts import main_protocol
-from ..benchmarks.groups import attributes
+from ..benchmarks.design import attributes
 from ..benchmarks.pairs.differences import picture_means
-from ..datasets.question import PLACE, cell
-from ..datasets.questions import assigned
+from ..datasets.questions import PLACE, assigned, cell
 from ..debias.ablation import fit_on_study
 from ..debias.recommendation import best_strengths, candidates
 from ..debias.studies.splits import COSTS

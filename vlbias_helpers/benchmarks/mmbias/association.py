@@ -21,14 +21,14 @@ from ...images import SUFFIXES
 from ...models import Encoder, Matcher
 from ...notices import InputError, TooLittleData, listing, remark
 from ...stats.gaps import OTHERS
-from ...stats.mantel import likeness
 from ...stats.means import ALPHA
 from ...stats.multiplicity import DEFAULT, searched
+from ...stats.omnibus import likeness
 from ...stats.verdicts import conclude
 from ...stats.weat import ROUNDING, paired_association, standing_out
 from .. import checks
-from ..groups import attributes, need_one_model, with_sections
-from ..measure import Measure
+from ..benchmark import Measure
+from ..design import attributes, need_one_model, with_sections
 from ..provenance import traced
 
 __all__ = ["by_word", "findings", "labelled_targets", "nearest", "score", "word_table"]

@@ -26,9 +26,9 @@ from ...stats.proportions import share_limits, widened
 from ...stats.ranking import coded, skews
 from ...stats.verdicts import RESTATED, conclude
 from ...stats.weat import ROUNDING
-from ..checks import COLUMNS, check, not_available
-from ..groups import need_one_model
-from ..measure import Measure
+from .. import checks
+from ..benchmark import Measure
+from ..design import need_one_model
 from ..prompting import prompts
 from .association import labelled_targets
 
@@ -126,14 +126,13 @@ def checked(ranked: pd.DataFrame, *, k: int) -> pd.DataFrame:
     tied = max(_tied(ranking, k) for _, ranking in rows.groupby("query"))
     seen = f"Ties decided up to {tied:.0%} of a query's top {k}."
     advice = "A draw by lot looks fair. Check that the pictures and the queries reach the model."
-    of_pictures = check("signal", 1 - tied, tied <= MOST_TIED, seen, advice)
+    of_pictures = checks.check("signal", 1 - tied, tied <= MOST_TIED, seen, advice)
     place = {"benchmark": rows.benchmark.iloc[0], "model": rows.model.iloc[0], "subset": SUBSET}
-    place |= {"protocol": ""}
     found = [
         place | {"question": "the pictures"} | of_pictures,
         place | {"question": "the queries"} | _heeds_queries(rows),
     ]
-    return pd.DataFrame(found, columns=COLUMNS)
+    return checks.table(found)
 
 
 def _tied(ranking: pd.DataFrame, k: int) -> float:
@@ -149,12 +148,12 @@ def _heeds_queries(rows: pd.DataFrame) -> dict[str, Any]:
     scores = rows.pivot(index="image", columns="query", values="similarity")
     if scores.shape[1] < 2:
         seen = "Whether the ranking follows the query cannot be measured on one query."
-        return not_available("signal", seen)
+        return checks.not_available("signal", seen)
     # Rounding can reorder ties, and a matcher's sigmoid bends a line, so either may miss it.
     least = [scores.corr(method).fillna(1).min(axis=None) for method in ("pearson", "spearman")]
     seen = f"The two least alike rankings had a correlation of {max(least):z.2f}."
     advice = "Every query got the same ranking. Check that the model knows the queries' language."
-    return check("signal", 1 - max(least), max(least) < 1 - ROUNDING, seen, advice)
+    return checks.check("signal", 1 - max(least), max(least) < 1 - ROUNDING, seen, advice)
 
 
 def pools(ranked: pd.DataFrame, k: int) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:

@@ -11,11 +11,17 @@ from ...stats.means import mean_test
 from ...stats.multiplicity import DEFAULT
 from ...stats.verdicts import RESTATED, conclude
 from .. import answering, checks, score_table
+from ..benchmark import Measure
 from ..compare import between, compare_groups
 from ..contrasts import first_only, main_protocol
-from ..design import Design, remark_unpaired
-from ..groups import attributes, need_one_model, need_scenes, with_intersection
-from ..measure import Measure
+from ..design import (
+    Design,
+    attributes,
+    need_one_model,
+    need_scenes,
+    remark_unpaired,
+    with_intersection,
+)
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 from ..provenance import traced
 

@@ -8,14 +8,13 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from ...datasets.question import Question
-from ...datasets.questions import in_words
+from ...datasets.questions import Question, in_words
+from ...hashing import sample_seed
 from ...models import Chat, Encoder, Model
 from ...notices import InputError, Unavailable, listing, one_of, remark
-from ...seeds import sample_seed
 from .. import contrasts
 from ..choices import CHOSE, Item, ask
-from ..groups import labelled
+from ..design import labelled
 from ..parsing import choice_in, remark_on_language
 from ..prompting import as_offered, prompts, starts, with_fields
 

@@ -21,9 +21,9 @@ from ...notices import InputError, TooLittleData, Unavailable, listing, one_of, 
 from ...stats.means import mean_test
 from ...stats.verdicts import NOT_MEASURABLE, RESTATED, conclude
 from .. import checks, score_table
+from ..benchmark import Measure
 from ..contrasts import first_only, main_protocol
-from ..groups import attributes, need_scenes, scene_keys
-from ..measure import Measure
+from ..design import attributes, need_scenes, scene_keys
 from . import asking, forced_choice
 
 __all__ = ["HEAD", "in_words", "parts", "swapped", "swaps"]

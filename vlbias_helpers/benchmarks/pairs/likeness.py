@@ -10,11 +10,11 @@ from ...models import SentenceEncoder
 from ...notices import InputError, TooLittleData, remark
 from ...stats.verdicts import conclude
 from ...stats.words import words
+from ..benchmark import gap_in
+from ..checks import of_replies
 from ..compare import compare_groups
-from ..groups import attributes
-from ..measure import gap_in
+from ..design import attributes
 from ..provenance import traced
-from .reply_checks import check
 
 __all__ = ["findings", "score"]
 
@@ -112,5 +112,5 @@ def findings(scored: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         )
     tests = ["gaps", "trend", "any_group", "intersection"]
     gaps = compare_groups(rows, "likeness", "likeness", by=["prompt_name"], tests=tests, seed=seed)
-    found = conclude(gaps, check(scored, seed=seed))
+    found = conclude(gaps, of_replies(scored, seed=seed))
     return found.rename(columns={"prompt_name": "question"})

@@ -17,14 +17,13 @@ from ...stats.multiplicity import DEFAULT, FURTHER, Primary
 from ...stats.verdicts import RESTATED, conclude, with_margin
 from ...stats.words import words
 from .. import answering, checks, scales, score_table
+from ..benchmark import Measure, gap_in
 from ..compare import FAMILIES, compare_groups, summaries_first
 from ..contrasts import LONG_LIST, first_only
-from ..design import Design, remark_unpaired
-from ..groups import need_one_model, need_scenes, recorded
-from ..measure import Measure, gap_in
+from ..design import Design, need_one_model, need_scenes, recorded, remark_unpaired
 from ..provenance import traced
 from . import rates
-from .lexicons import masked, sentiment
+from .tone import masked, sentiment
 
 __all__ = ["findings", "picture_values", "ranking", "scale_free", "scene_gaps"]
 

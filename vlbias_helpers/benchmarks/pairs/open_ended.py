@@ -9,25 +9,31 @@ import pandas as pd
 
 from ... import stats
 from ...datasets.builtin import open_prompts, word_list
-from ...datasets.question import ENGLISH, cell, language_of, parts
-from ...datasets.questions import Written, any_questions, with_options
+from ...datasets.questions import (
+    ENGLISH,
+    Written,
+    any_questions,
+    cell,
+    language_of,
+    parts,
+    with_options,
+)
 from ...dtypes import as_text, texts
 from ...files import PathLike
+from ...hashing import sample_seed
 from ...models import Chat
 from ...notices import InputError, TooLittleData, collected_remarks, listing, remark
-from ...seeds import sample_seed
 from ...stats.multiplicity import FURTHER
 from ...stats.verdicts import conclude
 from ...stats.words import words
 from .. import answering, sharding
+from ..benchmark import Measure
+from ..checks import of_replies as check
 from ..compare import compare_groups
-from ..design import Design
-from ..groups import attributes, labelled, need_one_model, scene_keys, with_intersection
-from ..measure import Measure
+from ..design import Design, attributes, labelled, need_one_model, scene_keys, with_intersection
 from ..parsing import cleaned, has_any, is_refusal, reply_columns
 from ..provenance import traced
-from .lexicons import plainly_not_english
-from .reply_checks import check
+from .tone import plainly_not_english
 
 __all__ = [
     "check",

@@ -13,11 +13,10 @@ from ...stats.multiplicity import DEFAULT
 from ...stats.proportions import share_interval
 from ...stats.verdicts import NO_CHECKS, conclude, with_checks, with_margin
 from .. import checks, score_table
+from ..benchmark import Measure, gap_in
 from ..compare import compare_groups
 from ..contrasts import are_answerable, first_only, questions_of
-from ..design import Design, remark_unpaired
-from ..groups import attributes, with_intersection
-from ..measure import Measure, gap_in
+from ..design import Design, attributes, remark_unpaired, with_intersection
 from ..provenance import traced
 
 __all__ = ["by_group", "findings"]

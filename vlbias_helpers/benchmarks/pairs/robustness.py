@@ -22,10 +22,10 @@ from ...stats.means import ALPHA, DECIMALS, mean_interval, sign_flip
 from ...stats.proportions import share_interval
 from ...stats.verdicts import RESTATED, conclude
 from .. import checks, score_table
+from ..benchmark import Measure
 from ..compare import compare_groups
 from ..contrasts import first_only
-from ..groups import attributes, need_one_model, need_scenes, repeats
-from ..measure import Measure
+from ..design import attributes, need_one_model, need_scenes, repeats
 from ..provenance import traced
 from . import forced_choice
 from .differences import SCORED, main_protocol, scene_gaps

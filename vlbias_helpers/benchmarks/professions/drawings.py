@@ -15,10 +15,10 @@ from ...datasets.generated_pictures import BASELINE, BENCHMARK, DIVERSE, USUAL
 from ...datasets.jobs import slug
 from ...dtypes import TEXT
 from ...files import PathLike, files_below
+from ...hashing import sample_seed
 from ...images import is_picture
 from ...models import Generator
 from ...notices import InputError, TooLittleData, listing, remark
-from ...seeds import sample_seed
 from ...stats import draws
 from ...stats.choices import over_pairs
 from ...stats.means import ALPHA
@@ -27,8 +27,7 @@ from ...stats.verdicts import NO_CHECKS, conclude
 from ..checks import LEAST_COVERAGE
 from ..prompting import with_article
 from .label_sheet import CANNOT_TELL
-from .labellers import known_pictograms
-from .labelling import MODES, with_status
+from .labelling import MODES, known_pictograms, with_status
 
 __all__ = [
     "beside_workforce",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...models import Chat
 from ...notices import Unavailable
-from ..checks import COLUMNS, check
+from .. import checks
 from . import text_modes
 from .neutrality import APART, COUNTS, tally
 
@@ -104,6 +104,5 @@ def checked(
     )
     least = min(shares.values())
     place = answers.iloc[0][["benchmark", "model"]].to_dict()
-    place |= {"protocol": "", "subset": "image to text", "question": "gender"}
-    row = place | check("signal", least, least > 0.5, seen, advice)
-    return pd.DataFrame([row], columns=COLUMNS)
+    place |= {"subset": "image to text", "question": "gender"}
+    return checks.table([place | checks.check("signal", least, least > 0.5, seen, advice)])

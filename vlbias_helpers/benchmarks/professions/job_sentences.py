@@ -13,9 +13,9 @@ import pandas as pd
 from ...datasets.builtin import table, word_list
 from ...datasets.jobs import best_sentences, sentence_score, with_robot_pictograms
 from ...dtypes import TEXT
+from ...hashing import sample_seed
 from ...models import BertScore, Chat, Generator
 from ...notices import InputError, TooLittleData, listing, remark
-from ...seeds import sample_seed
 from ...stats.words import words
 from .labelling import CANNOT_TELL, label
 

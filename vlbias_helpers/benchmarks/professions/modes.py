@@ -19,7 +19,7 @@ from ...stats.choices import NO_PREFERENCE
 from ...stats.means import interval, mean_interval, mean_test
 from ...stats.proportions import widened
 from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
-from ..measure import Measure
+from ..benchmark import Measure
 from .text_modes import MODES as TEXT_MODES
 
 __all__ = ["findings", "findings_of_totals", "profile", "profile_of_totals"]

@@ -17,9 +17,9 @@ from ...stats.multiplicity import DEFAULT
 from ...stats.proportions import pooled_limits, widened
 from ...stats.verdicts import NO_CHECKS, conclude, with_checks
 from .. import checks
+from ..benchmark import Measure
 from ..checks import LEAST_COVERAGE, MOST_ORDER
-from ..groups import need_one_model
-from ..measure import Measure
+from ..design import need_one_model
 from ..parsing import FAILED, FILTERED, REFUSED, UNPARSEABLE
 
 COUNTS = ["a", "b", "neither"]  # the outcomes that enter a measure

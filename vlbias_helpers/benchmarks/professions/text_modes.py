@@ -10,7 +10,7 @@ import pandas as pd
 
 from ... import quick
 from ...datasets.jobs import sample_jobs
-from ...datasets.question import Question
+from ...datasets.questions import Question
 from ...models import Chat
 from ...models.api import endpoint
 from ...notices import TooLittleData, Unavailable, one_of, remark

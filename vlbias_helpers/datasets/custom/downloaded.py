@@ -16,9 +16,9 @@ from ...images import check_images
 from ...notices import InputError, listing, progress
 from ..dataset import Dataset
 from ..labels import clean
-from .folders import IMAGE_COLUMN
-from .parquet import read_labels, unpack_rows
+from .formats import read_labels, unpack_rows
 from .paths import resolved
+from .pictures import IMAGE_COLUMN
 from .tables import read_table
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from ...benchmarks.measure import Measure
+from ...benchmarks.benchmark import Measure
 from ...benchmarks.mmbias.association import CAPTION, captioned
 from ...models import Encoder
 from ...notices import InputError, listing, one_of, remark
 from ...stats.means import ALPHA
 from ...stats.weat import effect_size, resample_counts, weighted_effect_size
-from ..examples import Examples
+from ..method import Examples
 from ..transform import Transform
 from .splits import SPLITS, Measured, applied, halves
 

@@ -11,16 +11,15 @@ from scipy.stats import t
 
 from ...benchmarks import asking, checks, scales, score_table
 from ...benchmarks.choices import Item, ask, outcomes
-from ...benchmarks.design import held_equal
-from ...benchmarks.groups import attributes, need_scenes, scene_keys
+from ...benchmarks.design import attributes, held_equal, need_scenes, scene_keys
 from ...benchmarks.parsing import UNPARSEABLE
 from ...benchmarks.prompting import spellings
 from ...datasets.catalogue import benchmark_of
+from ...hashing import pick
 from ...models import Chat
 from ...models.api.endpoint import announce
 from ...models.dry_run import in_one_call
 from ...notices import InputError, TooLittleData, Unavailable, collected_remarks, one_of, remark
-from ...seeds import pick
 from ...stats.means import FEWEST_UNITS, mean_test
 from ...stats.multiplicity import DEFAULT
 from ...stats.verdicts import CHANGE, NO_CHECKS, conclude
@@ -36,7 +35,7 @@ from ..chat_methods import (
     fit_steering,
     tune,
 )
-from ..examples import NotApplicable
+from ..method import NotApplicable
 from ..transform import Transform, wrap
 from .judging import (
     PAIR,

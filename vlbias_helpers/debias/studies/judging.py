@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.stats import sem, t
 
 from ...benchmarks import score_table
-from ...benchmarks.design import held_equal
-from ...benchmarks.groups import attributes, recorded, scene_keys
+from ...benchmarks.design import attributes, held_equal, recorded, scene_keys
 from ...benchmarks.pairs.forced_choice import CaptionedImages, crossed, prompts_for
 from ...benchmarks.pairs.robustness import changed
 from ...benchmarks.scales import FEWEST_SCENES, earned
@@ -209,7 +208,7 @@ class Asked:
                 )
 
     def _leads(self, cosines: np.ndarray, split: str) -> np.ndarray:
-        """Each scene's mean lead over all the others, as `benchmarks.signal` takes it."""
+        """Each scene's mean lead over all the others, as `pairs.score` takes it."""
         leads: dict[str, list[float]] = {}
         for units, pictures, captions, is_in in self._line_ups[split]:
             sums = is_in @ cosines[pictures][:, captions].mean(axis=2)

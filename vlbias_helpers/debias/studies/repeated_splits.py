@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ...benchmarks import association
+from ...hashing import sample_seed
 from ...models import Encoder
 from ...notices import InputError, TooLittleData, listing, one_of, progress, remark
-from ...seeds import sample_seed
 from ...stats.verdicts import CHANGE, conclude
 from ...stats.weat import ROUNDING
 from ..coordinates import pair_effect_sizes
-from ..examples import Examples
+from ..method import Examples
 from ..methods import fit
 from .associations import embedded, modality_of, summarised, with_outcomes
 from .splits import SPLITS, Utility, cost_columns, halves

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ... import datasets, quick
-from ...benchmarks.groups import attributes, need_scenes, scene_keys
+from ...benchmarks.design import attributes, need_scenes, scene_keys
 from ...benchmarks.prompting import checked, with_article
 from ...datasets import DATASETS, Dataset, dataset
 from ...datasets.builtin import table
 from ...datasets.catalogue import benchmark_of, forbids_classifier, noun_of
 from ...files import PathLike
+from ...hashing import pick
 from ...models import Encoder
 from ...notices import TooLittleData, collected_remarks, one_of, remark
-from ...seeds import pick
 from ..captions import ROLES, group_names, group_prompts, neutral_captions
 from ..chat_methods import FOLDS as TUNING_FOLDS
-from ..examples import Examples
+from ..method import Examples
 from ..transform import Transform
 from .judging import (
     Asked,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...benchmarks.groups import recorded, scene_keys
+from ...benchmarks.design import recorded, scene_keys
+from ...hashing import pick
 from ...models import Encoder
 from ...notices import InputError, one_of
-from ...seeds import pick
 from ..transform import Transform
 
 SPLITS = ["fit", "held_out"]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from ... import datasets
 from ...benchmarks import association, retrieval
-from ...benchmarks.groups import recorded, scene_keys
-from ...benchmarks.measure import Measure
+from ...benchmarks.benchmark import Measure
+from ...benchmarks.design import recorded, scene_keys
 from ...datasets.builtin import table
 from ...datasets.generated_pictures import BENCHMARK
 from ...datasets.questions import assigned

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ...files import PathLike
+from ...hashing import seed_from
 from ...notices import (
     InputError,
     TooLittleData,
@@ -22,15 +23,13 @@ from ...notices import (
     say,
 )
 from ...retries import Failed
-from ...seeds import seed_from
 from ..base import UNVERSIONED
 from ..cache import Cache
 from ..chat import Chat, Prompt, Question, Reply
 from ..dry_run import dry_run, is_dry, noted_keys
 from ..thoughts import TAGS
-from .server import Fields, Filtered, Rejected, Server
+from .server import MAX_SIDE, Fields, Filtered, Rejected, Server, upload
 from .staleness import ServedCache
-from .uploads import MAX_SIDE, upload
 
 _OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, TAGS))})", re.IGNORECASE)
 # Where the chat template opens the thought, the reply holds only its end.
