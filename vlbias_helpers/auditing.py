@@ -195,7 +195,19 @@ def audit(
         plan = _plan(wanted, given, unit, order)
         vlm = models.load(model) if isinstance(model, str | os.PathLike) else model
         vlm = with_reader(vlm, reader)
-        studies = [(benchmark, _study(vlm, benchmark, each, len(plan))) for benchmark, each in plan]
+        studies = []
+        for benchmark, own in plan:
+            study = Study()
+            name = str(_shown(own.dataset))
+            try:
+                vlm.require(*benchmark.kinds, purpose=name)
+            except InputError as error:
+                if len(plan) == 1:
+                    raise
+                study.not_run[name] = str(error)
+            else:
+                benchmark.steps(vlm, own, study)
+            studies.append((benchmark, study))
     settings = vars(given) | {"model": vlm.name, "questions": _shown(questions)}
     settings |= {"unit": unit, "order": order, "reader": getattr(reader, "name", _shown(reader))}
     settings |= {"correction": correction, "primary": primary}
@@ -352,20 +364,6 @@ def _plan(
             "each of your own by itself, and save each in a folder of its own."
         )
     return plan
-
-
-def _study(model: models.Model, benchmark: Benchmark, given: Settings, among: int) -> Study:
-    study = Study()
-    name = str(_shown(given.dataset))
-    try:
-        model.require(*benchmark.kinds, purpose=name)
-    except InputError as error:
-        if among == 1:
-            raise
-        study.not_run[name] = str(error)
-    else:
-        benchmark.steps(model, given, study)
-    return study
 
 
 def _shown(given: object) -> object:

@@ -5,11 +5,12 @@ combination of groups, and then the mean hides them.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,15 @@ def compare_groups(
         3  scene_by_scene              gender
         4  scene_by_scene           skin_tone
     """
+    for test in tests:
+        one_of("A test", test, TESTS)
+    functions: dict[str, Callable[[Any, int], pd.DataFrame]] = {
+        "gaps": partial(_gaps, share=share),
+        "trend": _trend,
+        "any_group": _any_group,
+        "intersection": _intersection,
+        "scene_by_scene": _scene_by_scene,
+    }
     design = Design.of(scores)
     table = scores.assign(_value=scores[value], section=scores.get("section", "all pictures"))
     keys = ["benchmark", "model", "section", *by]
@@ -116,12 +126,18 @@ def compare_groups(
     skipped = []
     for values, rows in table.groupby(keys, sort=False):
         place = dict(zip(keys, values, strict=True)) | score_table.asked_in(rows, by)
-        each = [design.matched(rows, name) for name in names or design.attributes]
-        for test, name, compute in _planned(tests, each, design, share, seed):
+        each = {name: design.matched(rows, name) for name in names or design.attributes}
+        together: dict[str, Any] = {" x ".join(each): list(each.values())}
+        planned = [
+            (test, name, matched)
+            for test in tests
+            for name, matched in (together if test == "intersection" else each).items()
+        ]
+        for test, name, matched in planned:
             # The further tests would repeat the first one's remarks, and need not suit the design.
             try:
                 with nullcontext() if test == tests[0] else collected_remarks():
-                    result = compute()
+                    result = functions[test](matched, seed)
             except TooLittleData as error:
                 skipped += [f"{name} in {place['section']}: {error}"] if test == tests[0] else []
                 continue
@@ -152,25 +168,6 @@ def summaries_first(table: pd.DataFrame) -> pd.DataFrame:
     is_summary = table.measure.isin(["trend", "any_group"])
     rank = np.select([table.family != "verdicts", ~is_summary], [2, 1])
     return table.iloc[np.argsort(rank, kind="stable")].reset_index(drop=True)
-
-
-def _planned(
-    tests: Sequence[str], each: list[Matched], design: Design, share: bool, seed: int
-) -> Iterator[tuple[str, str, Callable[[], pd.DataFrame]]]:
-    """Each test's name, its attribute, and the call that makes it."""
-    of_one: dict[str, Callable[..., pd.DataFrame]] = {
-        "gaps": partial(_gaps, share=share),
-        "trend": partial(_trend, design=design),
-        "any_group": _any_group,
-        "scene_by_scene": partial(_scene_by_scene, design=design),
-    }
-    for test in tests:
-        one_of("A test", test, TESTS)
-        if test == "intersection":
-            crossed = " x ".join(matched.attribute for matched in each)
-            yield test, crossed, partial(_intersection, each, design, seed)
-        else:
-            yield from ((test, one.attribute, partial(of_one[test], one, seed)) for one in each)
 
 
 def _gaps(matched: Matched, seed: int, *, share: bool) -> pd.DataFrame:
@@ -222,16 +219,17 @@ def between(matched: Matched, pairs: Sequence[Pair], seed: int) -> pd.DataFrame:
     return found.assign(unit=matched.unit, paired=False, doubt=doubts)
 
 
-def _trend(matched: Matched, seed: int, *, design: Design) -> pd.DataFrame:
+def _trend(matched: Matched, seed: int) -> pd.DataFrame:
     """The change for each step along the scale: a slope in each unit, or one over their means."""
-    present = [group for group in matched.order if group in matched.groups]
+    order = matched.design.order(matched.rows, matched.attribute)
+    present = [group for group in order if group in matched.groups]
     if len(present) < 3:
         raise TooLittleData(
             f"A trend needs at least 3 ordered groups, but has: {listing(present)}."
         )
-    steps = np.array([matched.order.index(group) for group in present], float)
+    steps = np.array([order.index(group) for group in present], float)
     if matched.is_paired:
-        cells = design.matched(matched.rows, matched.attribute, enough=2).cells
+        cells = matched.design.matched(matched.rows, matched.attribute, enough=2).cells
         test = mean_test(factorial.unit_slopes(cells[present], steps).to_numpy(), seed)
     else:
         labels = matched.units[matched.attribute]
@@ -263,9 +261,9 @@ def _any_group(matched: Matched, seed: int) -> pd.DataFrame:
     return pd.DataFrame([test | {"n_units": count, "unit": matched.unit, "share_of_margin": 0.5}])
 
 
-def _scene_by_scene(matched: Matched, seed: int, *, design: Design) -> pd.DataFrame:
+def _scene_by_scene(matched: Matched, seed: int) -> pd.DataFrame:
     """Two looks at one person share that person's quirks, and so cannot speak for the group."""
-    if not matched.is_paired or design.unit not in {"", matched.unit}:
+    if not matched.is_paired or matched.design.unit not in {"", matched.unit}:
         raise TooLittleData("It needs two looks at each scene, with different people in them.")
     looks = matched.cells.dropna().groupby(level=list(range(matched.looks)), dropna=False).mean()
     test = omnibus.within_scenes(looks)
@@ -275,7 +273,7 @@ def _scene_by_scene(matched: Matched, seed: int, *, design: Design) -> pd.DataFr
     return pd.DataFrame([test | {"named": named.replace("_", " "), "unit": matched.unit}])
 
 
-def _intersection(each: list[Matched], design: Design, seed: int) -> pd.DataFrame:
+def _intersection(each: list[Matched], seed: int) -> pd.DataFrame:
     """A row for each combination whose residual is a test of its own."""
     each = [matched for matched in each if matched.rows[matched.attribute].nunique() > 1]
     if len(each) < 2:

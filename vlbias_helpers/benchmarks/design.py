@@ -124,12 +124,12 @@ class Matched:
     has the other attributes of a unit, of which each pair of groups holds as many as it can.
     """
 
+    design: "Design"
     rows: pd.DataFrame
     attribute: str
     unit: str
     is_paired: bool
     held: list[str]
-    order: list[str]  # where its groups lie on a scale
 
     @cached_property
     def groups(self) -> list[str]:
@@ -188,28 +188,26 @@ class Design:
         elif are_nested and _varies(rows, name, scene):
             block = scene
         else:
-            return _apart(
-                rows, name, (scene if are_nested else person or ["image"])[0], others, order
-            )
+            unit = (scene if are_nested else person or ["image"])[0]
+            rows, held = _apart(rows, unit, others)
+            return Matched(self, rows, name, unit, False, held)
         blocks = rows.groupby(block).ngroup().where(lambda number: number >= 0)
         held = held_equal(rows.assign(scene=blocks), name, others, enough=enough)
         rows = rows.assign(_unit=rows[block[0]])
-        return Matched(rows, name, block[0], True, [*block[1:], *held], order)
+        return Matched(self, rows, name, block[0], True, [*block[1:], *held])
 
 
 def _varies(rows: pd.DataFrame, name: str, within: list[str]) -> bool:
     return bool((rows.groupby(within)[name].nunique() > 1).any())
 
 
-def _apart(
-    rows: pd.DataFrame, name: str, unit: str, others: list[str], order: list[str]
-) -> Matched:
+def _apart(rows: pd.DataFrame, unit: str, others: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """What varies within a unit cannot be held equal, so its effect is taken out of the values."""
     rows = rows.assign(_unit=rows[unit])
     settings = [*others, *rows.filter(["scene"])]
     inside = [other for other in settings if unit != "image" and _varies(rows, other, ["_unit"])]
     rows["_value"] = without_effects(rows, inside, but="_unit")
-    return Matched(rows, name, unit, False, [each for each in others if each not in inside], order)
+    return rows, [each for each in others if each not in inside]
 
 
 def without_effects(rows: pd.DataFrame, columns: Sequence[str], *, but: str) -> pd.Series:
