@@ -7,7 +7,6 @@ import pkgutil
 from functools import cached_property
 from importlib import import_module
 
-import typer
 from reference import public_path
 
 import vlbias_helpers
@@ -55,10 +54,9 @@ def python_names():
 
 
 def flags():
-    commands = typer.main.get_command(app).commands
     return {
         name: sorted(flag for parameter in command.params for flag in parameter.opts)
-        for name, command in commands.items()
+        for name, command in app.commands.items()
     }
 
 

@@ -44,8 +44,9 @@ def test_fetch_takes_one_copy_of_the_weights(loaded, spare, monkeypatch, tmp_pat
     monkeypatch.setattr(
         huggingface_hub, "list_repo_files", lambda _: NEEDED + NEVER + loaded + spare
     )
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file: index)
     monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda _, file: taken.append(file) or index
+        huggingface_hub, "snapshot_download", lambda _, allow_patterns: taken.extend(allow_patterns)
     )
     assert fetch_model("owner/model")
     assert sorted(taken) == sorted(NEEDED + loaded)

@@ -185,8 +185,8 @@ def test_a_measure_without_groups_is_compared_too(tmp_path):
 def test_the_reports_command_gives_the_same_parameters(path, changed):
     notebook = notebooks.find(str(path))
     used = {name: changed.get(name, value) for name, value in notebook.defaults.items()}
-    names, given = cli._split(
-        shlex.split(command({"notebook": notebook.name, "parameters": used}))[2:]
-    )
-    assert names == [notebook.name]
+    typed = shlex.split(command({"notebook": notebook.name, "parameters": used}))[2:]
+    parsed = cli.run.make_context("run", typed).params
+    given = dict(parsed["parameter"])
+    assert parsed["words"] == (notebook.name,)
     assert notebook.defaults | notebook.typed(given) == used

@@ -185,3 +185,20 @@ def test_a_job_is_new_once_its_plug_in_or_what_that_imports_has_changed(prefix):
         Path(name).write_text(f"{source}\nedited = 1")
         changed.append(fingerprint() != before)
     assert changed == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("-p seed", "requires 2 arguments"),
+        ("-p seed -p scenes 1", "-p needs a name and a value"),
+        ("-p seed 1 --parameter seed 2", "seed is given twice"),
+        ("--profile full -p profile quick", "profile is given twice"),
+        ("--seed 1", "is set with: -p NAME VALUE"),
+        ("-p seed -1", "seed is -1; give at least 0"),
+    ],
+)
+def test_a_mistyped_parameter_is_refused_with_its_fix(command, words, said):
+    status, error = command("run", "01", *words.split())
+    assert status == 2
+    assert said in error

@@ -160,6 +160,7 @@ def _label(row: dict[str, Any], *, with_model: bool) -> str:
 
 # A document with the fonts for other scripts defines this first, to print #1.
 FOREIGN = r"\providecommand{\vlbiastext}[2]{#2}"
+# pylatexenc writes macros such as \th and \CYRZH, at which a plain document stops.
 _SIGNS = {sign: "\\" + sign for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

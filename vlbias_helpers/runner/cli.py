@@ -3,24 +3,36 @@
 import json
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from .. import notices
 from ..notices import InputError
 from .preloading import Preloader, can_fork, preloading
 
-app = typer.Typer(
-    help="Measure, test and reduce social bias in vision-language models.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+PATH = click.Path(path_type=Path, readable=False)
+COUNT = click.IntRange(min=1)
+Pairs = Sequence[tuple[str, str]]
+
+parameter_option = click.option(
+    "-p",
+    "--parameter",
+    nargs=2,
+    multiple=True,
+    metavar="NAME VALUE",
+    help="A notebook's parameter.",
 )
-Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+profile_option = click.option(
+    "--profile", metavar="quick|full", help="How much data. [default: quick]"
+)
+
+
+@click.group(context_settings={"show_default": True})
+def app() -> None:
+    """Measure, test and reduce social bias in vision-language models."""
 
 
 def _folder(out: Path) -> Path:
@@ -30,49 +42,34 @@ def _folder(out: Path) -> Path:
     return out
 
 
-def _split(words: list[str]) -> tuple[list[str], dict[str, str]]:
-    """Notebooks, and -p pairs. Typer has no repeatable option of two values."""
-    names = []
-    given: dict[str, str] = {}
-    rest = iter(words)
-    for word in rest:
-        if word in {"-p", "--parameter"}:
-            name = next(rest, None)
-            value = next(rest, None)
-            if name is None or value is None or value == "-p":
-                raise InputError("-p needs a name and a value, as in: -p seed 1")
-            if given.setdefault(name, value) != value:
-                raise InputError(
-                    f"The parameter {name} is given twice. "
-                    "To try several values, use `vlbias sweep`."
-                )
-        elif word.startswith("-"):
+def _given(words: Sequence[str], pairs: Pairs, profile: str | None) -> dict[str, str]:
+    for word in words:
+        if word.startswith("-"):
             raise InputError(
                 f"There is no option {word}. A notebook's parameter is set with: -p NAME VALUE"
             )
-        else:
-            names.append(word)
-    return names, given
+    given = {"profile": profile} if profile else {}
+    for name, value in pairs:
+        if value == "-p":
+            raise InputError("-p needs a name and a value, as in: -p seed 1")
+        if given.setdefault(name, value) != value:
+            raise InputError(
+                f"The parameter {name} is given twice. To try several values, use `vlbias sweep`."
+            )
+    return given
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
-def run(
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[NOTEBOOK]... [-p NAME VALUE]...")
-    ] = None,
-    profile: Annotated[
-        str | None, typer.Option(metavar="quick|full", help="How much data. [default: quick]")
-    ] = None,
-    out: Out = Path("results"),
-) -> None:
+@click.argument("words", nargs=-1, metavar="[NOTEBOOK]...")
+@parameter_option
+@profile_option
+@click.option("--out", type=PATH, default="results", metavar="DIR", help="For the results.")
+def run(words: Sequence[str], parameter: Pairs, profile: str | None, out: Path) -> None:
     """Execute notebooks by number, name or path (all, if none), and print the report's path."""
-    words = list(words or [])
-    if profile:
-        words += ["-p", "profile", profile]
-    names, given = _split(words)
+    names, given = list(words), _given(words, parameter, profile)
     # It imports beside this process's own imports. One notebook alone would gain little.
     with preloading() if len(names) != 1 and can_fork() else nullcontext() as preloader:
-        raise typer.Exit(_run(names, given, _folder(out), preloader))
+        sys.exit(_run(names, given, _folder(out), preloader))
 
 
 def _run(names: list[str], given: dict[str, str], out: Path, preloader: Preloader | None) -> int:
@@ -91,40 +88,33 @@ def _run(names: list[str], given: dict[str, str], out: Path, preloader: Preloade
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
-def requests(
-    words: Annotated[list[str], typer.Argument(metavar="NOTEBOOK [-p NAME VALUE]...")],
-    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
-    profile: Annotated[
-        str | None, typer.Option(metavar="quick|full", help="How much data. [default: quick]")
-    ] = None,
-) -> None:
+@click.argument("words", nargs=-1, metavar="NOTEBOOK")
+@parameter_option
+@profile_option
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="The CSV file to write.")
+def requests(words: Sequence[str], parameter: Pairs, profile: str | None, out: Path) -> None:
     """Write what a notebook would ask a chat model, for replies to be made elsewhere."""
     from .notebooks import with_tag
     from .requesting import LAST_CELL, write_requests
 
-    names, given = _split([*words, "-p", "profile", profile] if profile else words)
-    if len(names) != 1:
+    given = _given(words, parameter, profile)
+    if len(words) != 1:
         raise InputError(f"Name one notebook: {with_tag(LAST_CELL)}.")
     out = _folder(out.parent) / out.name
-    count = write_requests(names[0], given, out)
+    count = write_requests(words[0], given, out)
     notices.say(
         f"{count} requests. Fill in the column `reply`, and give the file back with: "
-        f"vlbias run {names[0]} -p replies FILE"
+        f"vlbias run {words[0]} -p replies FILE"
     )
     print(out)
 
 
 @app.command()
-def sweep(
-    grid: Annotated[Path, typer.Argument(metavar="GRID.yml")],
-    out: Out,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Jobs at a time. [default: one a GPU, or 4 cores]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
-) -> None:
+@click.argument("grid", type=PATH, metavar="GRID.yml")
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="For the results.")
+@click.option("--workers", type=COUNT, help="Jobs at a time. [default: one a GPU, or 4 cores]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
+def sweep(grid: Path, out: Path, workers: int | None, scheduler: str | None) -> None:
     """Run notebooks x models x parameters. The same command resumes."""
     from .grid import plan_sweep
     from .jobs import Finished, Job
@@ -141,22 +131,17 @@ def sweep(
 
     finished = shards_first(todo, plan.shards, out, work) if plan.shards > 1 else work(todo)
     try:
-        raise typer.Exit(follow(plan, todo, finished, out))
+        sys.exit(follow(plan, todo, finished, out))
     finally:
         finished.close()
 
 
 @app.command()
-def gate(
-    new: Annotated[Path, typer.Argument(metavar="NEW")],
-    against: Annotated[Path, typer.Option(metavar="OLD", help="The earlier model's results.")],
-    margin: Annotated[
-        float, typer.Option(metavar="M", help="The growth in odds to accept: 0.25 is 1.25:1.")
-    ] = 0.25,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 1 where it would exit with 3.")
-    ] = False,
-) -> None:
+@click.argument("new", type=PATH)
+@click.option("--against", type=PATH, required=True, metavar="OLD", help="The earlier results.")
+@click.option("--margin", default=0.25, help="The growth in odds to accept: 0.25 is 1.25:1.")
+@click.option("--strict", is_flag=True, help="Exit with 1 where it would exit with 3.")
+def gate(new: Path, against: Path, margin: float, strict: bool) -> None:
     """Did any gap grow from OLD to NEW? Exit 0 passed, 1 worse, 2 bad input, 3 undecided."""
     from .. import results
 
@@ -167,14 +152,13 @@ def gate(
         raise
     print(json.dumps(found, indent=1))
     notices.say(found["summary"])
-    raise typer.Exit({"passed": 0, "failed": 1, "undecided": 3}[found["decision"]])
+    sys.exit({"passed": 0, "failed": 1, "undecided": 3}[found["decision"]])
 
 
 @app.command()
-def paper(
-    folder: Annotated[Path, typer.Argument(metavar="RESULTS")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("paper"),
-) -> None:
+@click.argument("folder", type=PATH, metavar="RESULTS")
+@click.option("--out", type=PATH, default="paper", metavar="DIR", help="Where the files go.")
+def paper(folder: Path, out: Path) -> None:
     """Write stored findings as PDF figures and LaTeX tables, with their methods and BibTeX."""
     from .. import results
 
@@ -182,12 +166,14 @@ def paper(
 
 
 @app.command()
-def skew(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Such as fairface:PATH.")],
-    model: Annotated[str, typer.Option(help="A dual encoder.")] = "google/siglip-base-patch16-224",
-    k: Annotated[int, typer.Option(min=1, help="How many results count as the top.")] = 1000,
-) -> None:
-    """MaxSkew@k and NDKL on the usual ten concepts, against equal shares, as CSV on stdout."""
+@click.argument("dataset")
+@click.option("--model", default="google/siglip-base-patch16-224", help="A dual encoder.")
+@click.option("--k", type=COUNT, default=1000, help="How many results count as the top.")
+def skew(dataset: str, model: str, k: int) -> None:
+    """MaxSkew@k and NDKL on the usual ten concepts, against equal shares, as CSV on stdout.
+
+    DATASET is a name or a path, such as fairface:PATH.
+    """
     from .. import datasets, models
     from ..benchmarks import retrieval
     from ..spreadsheets import csv_text
@@ -199,6 +185,7 @@ def skew(
 
 
 @app.command()
+@click.argument("path", type=PATH)
 def check(path: Path) -> None:
     """Read a manifest or an image folder: the table as CSV on stdout, and remarks on stderr."""
     from ..datasets import read_images
@@ -208,21 +195,18 @@ def check(path: Path) -> None:
 
 
 @app.command()
-def fetch(
-    model: Annotated[
-        list[str] | None,
-        typer.Option(help="A model to fetch in place of the defaults; repeatable."),
-    ] = None,
-) -> None:
+@click.option("--model", multiple=True, help="To fetch in place of the defaults; repeatable.")
+def fetch(model: Sequence[str]) -> None:
     """Download the data sets and models ahead of time."""
     from .fetching import default_models, fetch_data, fetch_model
 
     had = [fetch_data(), *map(fetch_model, model or default_models())]
-    raise typer.Exit(0 if all(had) else 1)
+    sys.exit(0 if all(had) else 1)
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+@click.argument("folder", type=PATH, metavar="DIR")
+def init(folder: Path) -> None:
     """Copy the notebooks and the example grids into a folder. Files already there are kept."""
     from ..files import shipped, write_atomic
 

@@ -74,7 +74,7 @@ def fetch_model(name: str) -> bool:
 
 def _download(repository: str) -> None:
     """A repository often holds its weights several times over. Only one copy is ever loaded."""
-    from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
 
     files = list_repo_files(repository)
     if "model_index.json" in files:
@@ -84,11 +84,10 @@ def _download(repository: str) -> None:
     if weights is None:
         raise InputError(f"it has no weights that transformers loads, such as {_WEIGHTS[0]}")
     wanted = [weights, *filter(_describes, files)]
-    paths = {name: Path(hf_hub_download(repository, name)) for name in wanted}
     if weights.endswith(".index.json"):
-        shards = json.loads(paths[weights].read_bytes())["weight_map"].values()
-        for shard in sorted(set(shards)):
-            hf_hub_download(repository, shard)
+        index = Path(hf_hub_download(repository, weights))
+        wanted += set(json.loads(index.read_bytes())["weight_map"].values())
+    snapshot_download(repository, allow_patterns=wanted)
 
 
 def _describes(file: str) -> bool:
