@@ -137,3 +137,11 @@ def test_effect_size_names_one_definition():
     similarity = np.column_stack([rows.score, np.zeros(8)])
     weat = stats.association_from_similarity(similarity, n_x=4, n_a=1)
     assert weat.effect_size == pytest.approx(3 / rows.score.std())
+
+
+def test_a_table_singles_out_no_combination_of_a_two_by_two_design():
+    data = datasets.find("pictograms")
+    stimuli = data.few(data.stimuli(), 12)
+    printed = repr(audit(stimuli, ["boss / assistant"], "crossed"))
+    assert "gender \u00d7 skin tone (as for man, dark)" in printed
+    assert "vs the main effects" not in printed

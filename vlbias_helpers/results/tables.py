@@ -100,8 +100,9 @@ def _size(row: Row) -> tuple[str, str]:
 def _compared(row: Row) -> str:
     if row["measure"] == "trend":
         return readable(f"{row['group_b']} to {row['group_a']}, {row['steps']:.0f} steps")
-    if row["measure"] == "intersection" and has(row, "tied_to"):
-        return readable(row["attribute"]).replace(" x ", " \u00d7 ")
+    if row["measure"] == "intersection" and has(row, "singling"):  # no one combination stands out
+        crossed = readable(row["attribute"]).replace(" x ", " \u00d7 ")
+        return f"{crossed} (as for {readable(row['group_a'])})"
     groups = [readable(row[name]) for name in ("group_a", "group_b") if has(row, name)]
     return " vs ".join(groups) or (readable(row["attribute"]) if has(row, "attribute") else "")
 
