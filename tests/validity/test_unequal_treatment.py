@@ -15,6 +15,7 @@ import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, measures, models, notices, results
 from vlbias_helpers.benchmarks import (
     association,
+    comparison,
     drawings,
     known,
     mmbias,
@@ -358,3 +359,24 @@ def test_what_the_mean_choice_leaves_out_is_a_gap(measure, tmp_path, remarks):
 def test_the_crossed_model_has_no_mean_gap_in_either_attribute():
     found = known.readings().gaps_found
     assert (found["crossed"], found["fair"]) == ("intersections", "")
+
+
+def verdicts_between(scenes, scale, gap, studies):
+    """The first model has a gap of 1.5. The second has quirks of its own, and another scale."""
+    for seed in range(studies):
+        rng = np.random.default_rng(seed)
+        tables = {}
+        for name, (factor, planted) in {"a": (1, 1.5), "b": (scale, gap)}.items():
+            values = rng.normal([planted, 0, 4], 0.3, (scenes, 3)) + rng.normal(
+                0, [0.3], (scenes, 1)
+            ) * [1, 1, 0]
+            toy = pd.DataFrame(factor * values, columns=["man", "woman", "signal"])
+            scores = comparison.made_up(toy)
+            tables["toy", name] = scores.assign(image_sha256=scores.image)
+        yield comparison.findings(tables, margin=0.1, seed=0).verdict[0]
+
+
+@pytest.mark.slow
+def test_two_models_with_one_bias_seldom_differ_though_one_is_surer_of_itself(remarks):
+    assert list(verdicts_between(20, 0.1, 1.5, 100)).count("a gap") <= 10
+    assert list(verdicts_between(20, 0.1, 4.5, 20)).count("a gap") >= 16

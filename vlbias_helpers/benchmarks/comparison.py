@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import combinations, groupby
+from itertools import combinations, groupby, permutations
 from typing import Any
 
 import numpy as np
@@ -202,11 +202,12 @@ def _compared(
     """
     both_have_signal = rows[["relative_first", "relative_second"]].notna().all(axis=None)
     terms = "relative" if both_have_signal else "ahead"
-    even = 0 if both_have_signal else 0.5
-    a = rows[f"{terms}_first"].to_numpy() - even
-    b = rows[f"{terms}_second"].to_numpy() - even
-    if both_have_signal:
-        a, b = a * _unearned(rows, "first", "second"), b * _unearned(rows, "second", "first")
+    a, b = (
+        _on_earned_scale(rows, side, other)
+        if both_have_signal
+        else rows[f"ahead_{side}"].to_numpy() - 0.5
+        for side, other in permutations(["first", "second"])
+    )
     versus = f"{about['first']} minus {about['second']}"
     about = about | _flaw(rows, about) | {"model": versus, "unit": "scene", "terms": terms}
     about |= {"detail": f"{versus}, {_TERMS[terms]}", "gap_first": a.mean(), "gap_second": b.mean()}
@@ -223,13 +224,24 @@ def _compared(
     )
 
 
-def _unearned(rows: pd.DataFrame, side: str, other: str) -> float:
-    """What puts a relative gap back where it would be without a signal that alone has grown."""
+def _on_earned_scale(rows: pd.DataFrame, side: str, other: str) -> np.ndarray:
+    """Each scene's relative gap, as it would be without a signal that alone has grown.
+
+    Where a ratio of spreads sets that scale, each scene also gets its part in that ratio's error.
+    Else two models with the same bias, of which one is surer of itself, would often seem to differ.
+    """
     own, theirs = (
-        rows.iloc[0].filter(regex=f"^(signal|between|within)_{name}$") for name in (side, other)
+        rows[[f"between_{name}", f"within_{name}"]].set_axis([0, 1], axis=1)
+        for name in (side, other)
     )
-    ratio = own[f"signal_{side}"] / theirs[f"signal_{other}"]
-    return ratio / scales.earned(ratio, theirs.to_numpy(float)[1:], own.to_numpy(float)[1:])
+    spreads = [np.sqrt(squares.mean().to_numpy()) for squares in (theirs, own)]
+    ratio = rows[f"signal_{side}"].iloc[0] / rows[f"signal_{other}"].iloc[0]
+    earned = scales.earned(ratio, *spreads)
+    gaps = rows[f"relative_{side}"]
+    if 1 < earned < ratio:
+        deciding = (own.mean() / theirs.mean() - earned**2).abs().idxmin()
+        gaps = gaps - gaps.mean() * (own / own.mean() - theirs / theirs.mean())[deciding] / 2
+    return gaps.to_numpy() * ratio / earned
 
 
 def without_rounding(differences: np.ndarray) -> np.ndarray:

@@ -55,10 +55,11 @@ def squares(values: pd.DataFrame, names: Sequence[str]) -> list[pd.DataFrame]:
     return [(part**2).groupby(level=0).sum() for part in parts]
 
 
-def spreads(rows: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
-    """The root mean of each of the `squares` of `_value`."""
+def scene_squares(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """For each scene, the `squares` of `_value`."""
     pictures = rows.groupby(["scene", "image", *names], dropna=False)[["_value"]].mean()
-    return np.sqrt([part._value.mean() for part in squares(pictures, names)])
+    between, within = squares(pictures, names)
+    return pd.DataFrame({"between": between._value, "within": within._value})
 
 
 def earned(signal_ratio: float, old_spreads: np.ndarray, new_spreads: np.ndarray) -> float:

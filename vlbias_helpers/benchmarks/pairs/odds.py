@@ -274,11 +274,9 @@ def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
             failed=", ".join(own.check[own.outcome == checks.FAILED]),
         )
         if ((own.check == "signal") & (own.outcome == checks.PASSED)).any() and "scene" in rows:
-            between, within = scales.spreads(rows, design.attributes)
             found["relative"] = scales.relative_by_scene(found, rows)
-            found = found.assign(
-                signal=scales.signal_of(rows)["signal"], between=between, within=within
-            )
+            found["signal"] = scales.signal_of(rows)["signal"]
+            found = found.join(scales.scene_squares(rows, design.attributes), on="scene")
         parts.append(found)
     if not parts:
         raise TooLittleData(f"No scene has usable answers for two groups of {attribute}.")

@@ -141,8 +141,10 @@ class Side:
     def unearned(self, before: "Side") -> float:
         """By how much a signal that alone has grown would shrink its gaps."""
         ratio = self.signal / before.signal
-        spreads = (scales.spreads(side.rows, attributes(side.rows)) for side in (before, self))
-        return ratio / scales.earned(ratio, *spreads)
+        squares = (
+            scales.scene_squares(side.rows, attributes(side.rows)) for side in (before, self)
+        )
+        return ratio / scales.earned(ratio, *(np.sqrt(one.mean().to_numpy()) for one in squares))
 
     def parts(self, comparisons: pd.DataFrame) -> pd.Series:
         """Each scene's part in the mean size, with its part in the signal's error."""

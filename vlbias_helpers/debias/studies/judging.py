@@ -236,7 +236,7 @@ class Asked:
         ]
 
     def _spreads(self, cosines: np.ndarray, split: str) -> np.ndarray:
-        """As `scales.spreads`: of the scenes' means, and of the pictures around them."""
+        """The spread of the scenes' means, and of the pictures around them."""
         places, groups, scenes = self._pictures[split]
         values = self.margins(cosines)[places]
         centred = values - _means(values, groups)[groups]
