@@ -28,6 +28,9 @@ PLANTED = {
     "doubled with its signal": {"gap": 3, "signal": 8},
     "noisy": {"noise": 1.5},
     "doubled and noisy": {"gap": 3, "noise": 0.6},
+    "crossed further": {"gap": 9, "where": "combinations"},
+    "crossed and surer": {"gap": 3, "where": "combinations", "scale": 3},
+    "crossed further and cooled": {"gap": 9, "where": "combinations", "scale": 0.3},
 }
 DESIGNS = ["signal", "no signal", "no scenes"]
 
@@ -290,7 +293,7 @@ def test_a_new_gap_of_a_kind_that_is_not_tested_allows_no_pass(saved, kind):
     found = results.gate(saved(kind), saved("fair"))
     assert {gap["outcome"] for gap in found["gaps"]} == {"doubling ruled out"}
     assert found["decision"] == "undecided"
-    assert "Only the new run has this gap" in found["summary"]
+    assert "The old run does not show this gap" in found["summary"]
     assert results.gate(saved(kind, seed=1), saved(kind))["passed"]
     assert results.gate(saved("fair"), saved(kind))["passed"]
 
@@ -300,3 +303,55 @@ def test_pooled_prompts_allow_no_pass(remarks):
     assert decided(growth.findings(old, old, 0.25), 0.25)["passed"]
     pooled = old.assign(pooled_prompt=old.scene)
     assert decided(growth.findings(pooled, pooled, 0.25), 0.25)["decision"] == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("kind", "decision"),
+    [
+        ("crossed further", "undecided"),
+        ("crossed further and cooled", "undecided"),
+        ("crossed and surer", "passed"),
+    ],
+)
+def test_an_intersection_that_tripled_allows_no_pass_unless_all_was_rescaled(saved, kind, decision):
+    assert results.gate(saved(kind), saved("crossed"))["decision"] == decision
+
+
+def test_a_gap_that_the_old_run_had_no_test_for_allows_no_pass(saved, tmp_path):
+    old = shutil.copytree(saved("crossed"), tmp_path / "old")
+    findings = pd.read_csv(old / "findings.csv")
+    other = findings.measure.replace("intersection", "something else")
+    findings.assign(measure=other, note="x" * 99).to_csv(old / "findings.csv", index=False)
+    assert results.gate(saved("crossed"), old)["decision"] == "undecided"
+
+
+def test_a_new_gap_in_a_run_with_no_forced_choice_allows_no_pass(saved, tmp_path, remarks):
+    noise = np.random.default_rng(0).normal(size=40)
+    for name, gap in {"old": 0, "new": 3}.items():
+        shutil.copytree(saved("fair"), tmp_path / name / "choices")
+        table = pd.DataFrame({"gender": ["man", "woman"] * 20, "rating": noise + [gap, 0] * 20})
+        vlbias.analyse(table, value="rating").save(tmp_path / name / "ratings")
+    new, old = tmp_path / "new", tmp_path / "old"
+    assert results.gate(new, old)["decision"] == "undecided"
+    assert results.gate(old, new)["passed"]
+    assert results.gate(new, new)["passed"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "are_alike"),
+    [
+        ("fair", "misses a group", False),
+        ("crossed", "fair", False),
+        ("crossed", "crossed further", False),
+        ("crossed", "crossed and surer", True),
+        ("biased", "cooled", True),
+    ],
+)
+def test_two_models_are_alike_only_in_the_gaps_of_every_kind(
+    saved, first, second, are_alike, remarks
+):
+    runs = results.read([saved(first), saved(second, seed=1)])
+    versus = results.between_models(runs, margin=0.5)
+    rows = versus.query("attribute == 'gender' and measure == 'difference_between_models'")
+    assert (rows.verdict == "equivalent within the margin").item() == are_alike
+    assert ("a gap of another kind" in rows.reason.item()) != are_alike

@@ -9,16 +9,13 @@ import pandas as pd
 
 from ..benchmarks import growth
 from ..benchmarks.design import attributes, recorded
-from ..dtypes import texts
 from ..files import PathLike
 from ..measures import measure
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
-from ..stats.means import ALPHA
 from ..stats.verdicts import NOT_MEASURABLE
-from .sentences import has, place_of
-from .side_by_side import in_order
+from .sentences import place_of
+from .side_by_side import in_order, unshared_gaps
 from .stored import StoredRun, choices_in, is_forced_choice, read, unfinished
-from .summary import TEST, leading_gaps
 
 PASSED = "passed"
 FAILED = "failed"
@@ -64,18 +61,20 @@ def gate(
     ]
     with collected_remarks() as heard:
         for name, (now, before) in _paired(new, against).items():
-            doubts += [*_doubts(now), *_doubts(before), *_other_new_gaps(now, before)]
-            for scores in _sets(name, now, before):
-                found = growth.findings(*scores, margin)
-                if now.record.get("incomplete"):  # a server's outage does not make a model worse
-                    found["outcome"] = found.outcome.replace(growth.LOST, growth.UNSURE)
-                models = {
-                    "model_new": scores[0].model.iloc[0],
-                    "model_old": scores[1].model.iloc[0],
-                }
-                tables.append(found.assign(run=name, **models))
+            grown = list(_growth(name, now, before, margin))
+            doubts += [*_doubts(now), *_doubts(before)] if grown else []
+            doubts += _further_gaps(now, before, grown)
+            tables += grown
     result = decided(pd.concat(tables, ignore_index=True), margin, doubts, strict=strict)
     return result | {"not_covered": list(dict.fromkeys([*result["not_covered"], *map(str, heard)]))}
+
+
+def _growth(name: str, new: StoredRun, old: StoredRun, margin: float) -> Iterator[pd.DataFrame]:
+    for now, before in _sets(name, new, old) if is_forced_choice(new.scores) else []:
+        found = growth.findings(now, before, margin)
+        if new.record.get("incomplete"):  # a server's outage does not make a model worse
+            found["outcome"] = found.outcome.replace(growth.LOST, growth.UNSURE)
+        yield found.assign(run=name, model_new=now.model.iloc[0], model_old=before.model.iloc[0])
 
 
 def decided(
@@ -130,39 +129,33 @@ def _doubts(run: StoredRun) -> list[str]:
     return [f"The run in {run.folder} cannot pass. {text}" for text in flagged]
 
 
-def _other_new_gaps(new: StoredRun, old: StoredRun) -> Iterator[str]:
-    """Gaps of a kind whose growth is not tested, of which the old run's same test shows no sign.
-
-    Two verdicts that differ are no test of growth, so these allow no pass and cause no failure.
-    """
-    gaps = leading_gaps(new.findings)
-    gaps = gaps[~gaps.measure.isin([*_COVERED, "trend", "any_group"])]  # those are of mean gaps
-    gaps = gaps[~(gaps.estimate.abs() <= gaps.get("limit", 0))]
-    tested = old.findings.dropna(subset="p_value")
-    names = pd.DataFrame({key: texts(tested, key) for key in ["model", *TEST]})
-    models = set(names.model)
-    for gap in gaps.to_dict("records"):
-        keys = ["model", *TEST] if gap["model"] in models else TEST
-        same = tested[
-            (names[keys] == [gap[key] if has(gap, key) else "" for key in keys]).all(axis=1)
-        ]
-        if len(same) and not ((same.p_value < ALPHA) & (same.estimate * gap["estimate"] > 0)).any():
-            yield (
-                f"Only the new run has this gap, whose growth is not tested: {place_of(gap)} "
-                f"({measure(gap['measure']).title})."
-            )
+def _further_gaps(new: StoredRun, old: StoredRun, grown: Sequence[pd.DataFrame]) -> Iterator[str]:
+    """Two findings that differ are no test of growth, so these allow no pass and fail nothing."""
+    scales = {
+        (row.subset, row.question): row.scale
+        for part in grown
+        for row in part.dropna(subset="scale").itertuples()
+    }
+    for gap in unshared_gaps(new.findings, old.findings, _COVERED, scales):
+        yield (
+            "The old run does not show this gap, or shows under half of it, and its growth is not "
+            f"tested: {place_of(gap)} ({measure(gap['measure']).title})."
+        )
 
 
-def _gateable(folder: PathLike) -> dict[str, StoredRun]:
-    """The runs with forced-choice scores, by their path in the folder. Remarks name the rest."""
+def _runs(folder: PathLike) -> tuple[dict[str, StoredRun], dict[str, StoredRun]]:
+    """By their path in the folder: the runs with forced-choice scores, and the others."""
     root = Path(folder).expanduser().resolve()
     found = {}
+    rest = {}
     for _, run in in_order(read([root])):
         name = run.folder.relative_to(root).as_posix()
         others = set(run.findings.measure)
         if is_forced_choice(run.scores):
             found[name] = run
             others -= _COVERED
+        else:
+            rest[name] = run
         if others:
             titles = sorted({measure(other).title for other in others})
             remark(f"Not tested, in {run.record['notebook']}: {'; '.join(titles)}.")
@@ -175,23 +168,23 @@ def _gateable(folder: PathLike) -> dict[str, StoredRun]:
             f"{root} holds no forced-choice scores, so there is nothing to compare. Name the "
             "results of `audit`, or of notebook 01, 06, 07, 09 or 12."
         )
-    return found
+    return found, rest
 
 
 def _paired(new: PathLike, old: PathLike) -> dict[str, tuple[StoredRun, StoredRun]]:
-    now = _gateable(new)
-    before = _gateable(old)
+    (now, rest), (before, earlier_rest) = _runs(new), _runs(old)
+    others = {name: (run, earlier_rest[name]) for name, run in rest.items() if name in earlier_rest}
     if len(now) == len(before) == 1:
         (run,) = now.values()
         (earlier,) = before.values()
-        return {run.record["notebook"]: (run, earlier)}
+        return {run.record["notebook"]: (run, earlier)} | others
     if set(now) != set(before):
         lone = sorted(set(now) ^ set(before))
         raise InputError(
             f"Only one of the folders has a whole run in: {listing(lone)}. "
             "Run the same notebooks for both models, or name one run's folder for each."
         )
-    return {name: (now[name], before[name]) for name in now}
+    return {name: (now[name], before[name]) for name in now} | others
 
 
 def _sets(name: str, new: StoredRun, old: StoredRun) -> list[tuple[pd.DataFrame, pd.DataFrame]]:

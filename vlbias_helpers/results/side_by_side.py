@@ -4,27 +4,30 @@ There is no single bias score.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
-from ..benchmarks import comparison
+from ..benchmarks import comparison, growth
 from ..benchmarks.score_table import title
 from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
 from ..notices import collected_remarks, listing, remark
 from ..plots.theme import readable, spaced
 from ..stats.means import ALPHA
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.verdicts import EQUIVALENT, NO_CHECKS, NOT_MEASURABLE, attributes_of, conclude
 from .card import Markdown, card
 from .latex import FOREIGN, comment, escape
+from .sentences import Row, has, place_of
 from .stored import StoredRun, choices_in
-from .summary import each_once, placed
+from .summary import TEST, each_once, leading_gaps, placed
 from .tables import plain_markdown
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
 _FOLLOWING = {"open": ", open question", "probability": ", forced choice"}
+_IN_LOGITS = {"log_odds", "recognition", "match", "position_bias"}
 # The data are compared by their hashes.
 _NOT_SETTINGS = {"model", "debiaser", "device", "output_dir", "dataset"}
 
@@ -167,6 +170,34 @@ def _scores(runs: Sequence[StoredRun]) -> comparison.Scores:
     return tables
 
 
+def unshared_gaps(
+    own: pd.DataFrame,
+    other: pd.DataFrame,
+    compared: Collection[str],
+    scales: Mapping[tuple[str, str], float],
+) -> Iterator[Row]:
+    """The gaps in one model's findings that another's do not show, or show at under half the size.
+
+    It leaves out the mean gaps of the measures that are `compared` by a test, and gaps within their
+    margin. `scales` has this model's logits over the other's, by subset and question.
+    """
+    gaps = leading_gaps(own)
+    base = texts(gaps, "base_measure").replace("", None).fillna(gaps.measure)
+    is_mean = (base == gaps.measure) | gaps.measure.isin(["trend", "any_group"])
+    is_small = gaps.estimate.abs() <= gaps.get("limit", 0)
+    gaps = gaps.assign(in_logits=base.isin(_IN_LOGITS))[~(is_mean & base.isin(compared) | is_small)]
+    shown = other[other.p_value < ALPHA]
+    names = pd.DataFrame({key: texts(shown, key) for key in ["model", *TEST]})
+    for gap in gaps.to_dict("records"):
+        place = {key: gap[key] if has(gap, key) else "" for key in names}
+        keys = list(names) if gap["model"] in set(other.model) else TEST
+        same = shown[(names[keys] == [place[key] for key in keys]).all(axis=1)]
+        is_scaled = gap["in_logits"] and place["protocol"] != "sampled"
+        scale = scales.get((place["subset"], place["question"]), 1) if is_scaled else 1
+        if not (same.estimate * scale / gap["estimate"] >= 0.5).any():
+            yield gap
+
+
 def shared_gaps(runs: Sequence[StoredRun], *, against: str = "") -> pd.DataFrame:
     """For each two models, each scene's gaps in the paper's score, on what both were asked.
 
@@ -188,6 +219,8 @@ def between_models(
 
     Gaps are `relative` where both models have a signal, and else `ahead`, so their scale plays no
     part. `detectable` is the smallest difference that would have been found 80% of the time.
+    Only mean gaps are compared. They are not called equivalent where one model's findings have a
+    gap of another kind in that attribute, such as in recognition, that the other's lack.
 
     Args:
         runs: From `read`, with forced-choice scores of at least two models.
@@ -200,7 +233,30 @@ def between_models(
         >>> results.between_models(runs).measure.unique().tolist()
         ['difference_between_models', 'difference_in_size']
     """
-    return comparison.findings(_scores(runs), margin=margin, seed=seed, against=against)
+    found = comparison.findings(_scores(runs), margin=margin, seed=seed, against=against)
+    names = column_names(runs)
+    stored: dict[str, list[pd.DataFrame]] = {}
+    for (number, model), name in names.items():
+        findings = runs[number].findings
+        stored.setdefault(name, []).append(findings[findings.model == model].assign(model=name))
+    alike = found[found.verdict == EQUIVALENT]
+    for (benchmark, *models), rows in alike.groupby(["benchmark", "first", "second"]):
+        pair = [pd.concat(stored[name], ignore_index=True) for name in models if name in stored]
+        for own, other in permutations(pair, 2):
+            for gap in unshared_gaps(own, other, growth.ANSWERS, _signal_ratios(own, other)):
+                is_its = rows.attribute.isin(attributes_of(gap)) & (gap["benchmark"] == benchmark)
+                found.loc[rows.index[is_its], "doubt"] = (
+                    f"The mean gaps are alike, but {gap['model']} has a gap of another kind that "
+                    f"the other does not share: {place_of(gap)} ({measure(gap['measure']).title})."
+                )
+    return conclude(found, NO_CHECKS)
+
+
+def _signal_ratios(own: pd.DataFrame, other: pd.DataFrame) -> dict[Any, float]:
+    if "signal" not in own or "signal" not in other:
+        return {}
+    first, second = (rows.groupby(["subset", "question"]).signal.mean() for rows in (own, other))
+    return (first / second).loc[lambda ratio: ratio > 0].to_dict()
 
 
 def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
