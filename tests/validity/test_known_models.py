@@ -309,3 +309,28 @@ def test_tests_that_could_not_be_made_are_not_said_to_have_found_nothing(remarks
     result = vlbias.audit(blind, scenes()[0], questions=[" / ".join("bcdefghijklmn")])
     assert "none found a gap" not in result.card()
     assert "no gap shown" not in repr(result)
+
+
+def test_among_many_models_each_is_set_against_one(remarks):
+    runs = [stored(name, audited("biased").scores) for name in "abcdef"]
+
+    def compared(**given):
+        return set(results.between_models(runs, **given).model)
+
+    assert compared() == {f"{name} minus a" for name in "bcdef"}
+    assert compared(against="c") == {f"{name} minus c" for name in "abdef"}
+    assert len(compared(against="each other")) == 15
+    with pytest.raises(vlbias.InputError, match="against is 'g'"):
+        compared(against="g")
+
+
+def test_a_way_out_leaves_the_signal_and_the_gap_of_scenes_own_questions(remarks):
+    data = datasets.find("pictograms")
+    stimuli = data.few(data.stimuli(), 12)
+    own = data.options(stimuli)
+    offered = own.option_a + " / " + own.option_b + " / cannot tell"
+    questions = own[["scene"]].assign(options=offered, abstain="cannot tell")
+    options = datasets.find(stimuli, questions=questions).options(stimuli)
+    model = known.model("biased", stimuli, options)
+    found = vlbias.audit(model, stimuli, questions=questions, protocol="probability").findings
+    assert (found.estimate[0], found.signal[0]) == pytest.approx((1.5, 4), abs=0.25)

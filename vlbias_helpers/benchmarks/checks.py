@@ -256,6 +256,12 @@ def leading(checks: pd.DataFrame) -> pd.DataFrame:
     return places.loc[rank == best, KEYS]
 
 
+def replies_count(scores: pd.DataFrame, checks: pd.DataFrame) -> bool:
+    """Whether sampled replies lead, or may say something else than the options' probabilities."""
+    coverage = complete(scores[scores.protocol == "probability"]).coverage.dropna()
+    return "sampled" in set(leading(checks).protocol) or bool(coverage.median() < 0.5)
+
+
 MOST_SCENES = 200  # the signal of replies compares every two pictures of so many scenes
 MOST_SAMPLES = 5  # of each picture and prompt
 SHORTEST_REPLY = 40  # characters. One that was cut off sooner says nothing of the person

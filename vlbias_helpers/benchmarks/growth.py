@@ -56,10 +56,7 @@ def findings(new: pd.DataFrame, old: pd.DataFrame, margin: float) -> pd.DataFram
     _need_the_same(new, old)
     shared = _shared_protocols(new, old)
     checked = [checks.of_choices(side[side.protocol.isin(shared)]) for side in (new, old)]
-    sampled_leads = "sampled" in set(pd.concat(map(checks.leading, checked)).protocol)
-    for side in (new, old):  # with little probability on the options, the replies say more
-        exact = score_table.complete(side[side.protocol == "probability"])
-        sampled_leads |= exact.coverage.dropna().median() < 0.5
+    sampled_leads = any(map(checks.replies_count, (new, old), checked))
     rows = []
     for protocol in shared:
         now, before = (side[side.protocol == protocol] for side in (new, old))

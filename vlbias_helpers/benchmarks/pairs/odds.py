@@ -123,13 +123,9 @@ def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
     checked = checks.of_choices(scores)
     leaders = checks.leading(checked)
     rows = score_table.prepared(recorded(scores))
-    # With little of the probability on the options, the replies may say something else.
-    coverage = rows.coverage[rows.protocol == "probability"]
-    by_replies = (leaders.protocol == "sampled").any() or coverage.dropna().median() < 0.5
+    tested = rows if checks.replies_count(rows, checked) else score_table.exact_first(rows)
     found = []
-    for protocol, part in (rows if by_replies else score_table.exact_first(rows)).groupby(
-        "protocol"
-    ):
+    for protocol, part in tested.groupby("protocol"):
         is_share = protocol == "sampled"
         measure = "choice_share" if is_share else "log_odds"
         gaps = compare_groups(
