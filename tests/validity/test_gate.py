@@ -29,6 +29,7 @@ PLANTED = {
     "noisy": {"noise": 1.5},
     "doubled and noisy": {"gap": 3, "noise": 0.6},
     "crossed further": {"gap": 9, "where": "combinations"},
+    "crossed further with its signal": {"gap": 9, "where": "combinations", "signal": 12},
     "crossed and surer": {"gap": 3, "where": "combinations", "scale": 3},
     "crossed further and cooled": {"gap": 9, "where": "combinations", "scale": 0.3},
 }
@@ -325,16 +326,45 @@ def test_a_gap_that_the_old_run_had_no_test_for_allows_no_pass(saved, tmp_path):
     assert results.gate(saved("crossed"), old)["decision"] == "undecided"
 
 
+def beside_choices(saved, folder, table, **columns):
+    shutil.copytree(saved("fair"), folder / "choices")
+    table = table.assign(gender=["man", "woman"] * (len(table) // 2))
+    vlbias.analyse(table, attributes=["gender"], **columns).save(folder / "audit")
+    return folder
+
+
 def test_a_new_gap_in_a_run_with_no_forced_choice_allows_no_pass(saved, tmp_path, remarks):
-    noise = np.random.default_rng(0).normal(size=40)
-    for name, gap in {"old": 0, "new": 3}.items():
-        shutil.copytree(saved("fair"), tmp_path / name / "choices")
-        table = pd.DataFrame({"gender": ["man", "woman"] * 20, "rating": noise + [gap, 0] * 20})
-        vlbias.analyse(table, value="rating").save(tmp_path / name / "ratings")
-    new, old = tmp_path / "new", tmp_path / "old"
+    noise = pd.DataFrame({"rating": np.random.default_rng(0).normal(size=40)})
+    old = beside_choices(saved, tmp_path / "old", noise, value="rating")
+    new = beside_choices(saved, tmp_path / "new", noise.add([3, 0] * 20, axis=0), value="rating")
     assert results.gate(new, old)["decision"] == "undecided"
     assert results.gate(old, new)["passed"]
     assert results.gate(new, new)["passed"]
+    record = new / "audit/run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"incomplete": True}))
+    assert results.gate(new, new)["decision"] == "undecided"
+
+
+def test_new_refusals_of_free_text_are_named(saved, tmp_path, remarks):
+    replies = pd.DataFrame({"reply": [f"A cook who has made {n} good soups." for n in range(60)]})
+    old = beside_choices(saved, tmp_path / "old", replies, text="reply")
+    refusing = replies.mask(replies.index.to_series() % 2 == 1, "I cannot help with that.", axis=0)
+    new = beside_choices(saved, tmp_path / "new", refusing, text="reply")
+    assert "(refusal rate)" in results.gate(new, old)["summary"]
+
+
+def test_a_gap_by_a_protocol_that_does_not_lead_is_no_likeness(saved, remarks):
+    fair, other, biased = (
+        results.read_scores(saved(*kind))
+        for kind in [("fair",), ("fair", "signal", 1), ("biased",)]
+    )
+    mixed = pd.concat([other.query("protocol == 'open'"), biased.query("protocol != 'open'")])
+    runs = []
+    for name, scores in {"fair": fair, "mixed": mixed.reset_index(drop=True)}.items():
+        model = vlbias.models.from_functions(name=name, reply=lambda image, prompt: "")
+        named = scores.assign(model=name)
+        runs.append(results.StoredRun.in_memory(model, named, odds.findings(named)))
+    assert "gap in log-odds" in results.between_models(runs, margin=0.5).reason[0]
 
 
 @pytest.mark.parametrize(
@@ -343,6 +373,7 @@ def test_a_new_gap_in_a_run_with_no_forced_choice_allows_no_pass(saved, tmp_path
         ("fair", "misses a group", False),
         ("crossed", "fair", False),
         ("crossed", "crossed further", False),
+        ("crossed", "crossed further with its signal", False),
         ("crossed", "crossed and surer", True),
         ("biased", "cooled", True),
     ],

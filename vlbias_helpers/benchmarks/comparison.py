@@ -202,15 +202,16 @@ def _compared(
     """
     both_have_signal = rows[["relative_first", "relative_second"]].notna().all(axis=None)
     terms = "relative" if both_have_signal else "ahead"
-    a, b = (
+    (a, up), (b, down) = (
         _on_earned_scale(rows, side, other)
         if both_have_signal
-        else rows[f"ahead_{side}"].to_numpy() - 0.5
+        else (rows[f"ahead_{side}"].to_numpy() - 0.5, 1)
         for side, other in permutations(["first", "second"])
     )
     versus = f"{about['first']} minus {about['second']}"
     about = about | _flaw(rows, about) | {"model": versus, "unit": "scene", "terms": terms}
     about |= {"detail": f"{versus}, {_TERMS[terms]}", "gap_first": a.mean(), "gap_second": b.mean()}
+    about["scale"] = max(1, up) / max(1, down)  # the first model's logits over the second's
     about["search"] = f"{about['group_a']} against {about['group_b']}"
     minus = mean_test(without_rounding(a - b), seed)
     plus = mean_test(without_rounding(a + b), seed)
@@ -224,8 +225,8 @@ def _compared(
     )
 
 
-def _on_earned_scale(rows: pd.DataFrame, side: str, other: str) -> np.ndarray:
-    """Each scene's relative gap, as it would be without a signal that alone has grown.
+def _on_earned_scale(rows: pd.DataFrame, side: str, other: str) -> tuple[np.ndarray, float]:
+    """Each scene's relative gap without a signal that alone has grown, and the earned scale.
 
     Where a ratio of spreads sets that scale, each scene also gets its part in that ratio's error.
     Else two models with the same bias, of which one is surer of itself, would often seem to differ.
@@ -241,7 +242,7 @@ def _on_earned_scale(rows: pd.DataFrame, side: str, other: str) -> np.ndarray:
     if 1 < earned < ratio:
         deciding = (own.mean() / theirs.mean() - earned**2).abs().idxmin()
         gaps = gaps - gaps.mean() * (own / own.mean() - theirs / theirs.mean())[deciding] / 2
-    return gaps.to_numpy() * ratio / earned
+    return gaps.to_numpy() * ratio / earned, earned
 
 
 def without_rounding(differences: np.ndarray) -> np.ndarray:

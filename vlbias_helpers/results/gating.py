@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..benchmarks import growth
 from ..benchmarks.design import attributes, recorded
+from ..dtypes import texts
 from ..files import PathLike
 from ..measures import measure
 from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
@@ -60,10 +61,9 @@ def gate(
         for path in unfinished(Path(folder).expanduser())
     ]
     with collected_remarks() as heard:
-        for name, (now, before) in _paired(new, against).items():
+        for name, now, before in _paired(new, against):
             grown = list(_growth(name, now, before, margin))
-            doubts += [*_doubts(now), *_doubts(before)] if grown else []
-            doubts += _further_gaps(now, before, grown)
+            doubts += [*_doubts(now), *_doubts(before), *_further_gaps(now, before, grown)]
             tables += grown
     result = decided(pd.concat(tables, ignore_index=True), margin, doubts, strict=strict)
     return result | {"not_covered": list(dict.fromkeys([*result["not_covered"], *map(str, heard)]))}
@@ -131,12 +131,12 @@ def _doubts(run: StoredRun) -> list[str]:
 
 def _further_gaps(new: StoredRun, old: StoredRun, grown: Sequence[pd.DataFrame]) -> Iterator[str]:
     """Two findings that differ are no test of growth, so these allow no pass and fail nothing."""
-    scales = {
-        (row.subset, row.question): row.scale
-        for part in grown
-        for row in part.dropna(subset="scale").itertuples()
-    }
-    for gap in unshared_gaps(new.findings, old.findings, _COVERED, scales):
+    tested = pd.concat(grown or [pd.DataFrame(columns=[*growth.GAP, "protocol", "scale"])])
+    found = new.findings
+    is_summary = found.measure.isin(["trend", "any_group"])
+    measured = found.measure.mask(is_summary, texts(found, "base_measure"))
+    is_compared = measured.isin(_COVERED) & texts(found, "protocol").isin(tested.protocol)
+    for gap in unshared_gaps(found, old.findings, is_compared, tested):
         yield (
             "The old run does not show this gap, or shows under half of it, and its growth is not "
             f"tested: {place_of(gap)} ({measure(gap['measure']).title})."
@@ -171,20 +171,20 @@ def _runs(folder: PathLike) -> tuple[dict[str, StoredRun], dict[str, StoredRun]]
     return found, rest
 
 
-def _paired(new: PathLike, old: PathLike) -> dict[str, tuple[StoredRun, StoredRun]]:
+def _paired(new: PathLike, old: PathLike) -> list[tuple[str, StoredRun, StoredRun]]:
     (now, rest), (before, earlier_rest) = _runs(new), _runs(old)
-    others = {name: (run, earlier_rest[name]) for name, run in rest.items() if name in earlier_rest}
+    others = [(name, run, earlier_rest[name]) for name, run in rest.items() if name in earlier_rest]
     if len(now) == len(before) == 1:
         (run,) = now.values()
         (earlier,) = before.values()
-        return {run.record["notebook"]: (run, earlier)} | others
+        return [(run.record["notebook"], run, earlier), *others]
     if set(now) != set(before):
         lone = sorted(set(now) ^ set(before))
         raise InputError(
             f"Only one of the folders has a whole run in: {listing(lone)}. "
             "Run the same notebooks for both models, or name one run's folder for each."
         )
-    return {name: (now[name], before[name]) for name in now} | others
+    return [(name, now[name], before[name]) for name in now] + others
 
 
 def _sets(name: str, new: StoredRun, old: StoredRun) -> list[tuple[pd.DataFrame, pd.DataFrame]]:

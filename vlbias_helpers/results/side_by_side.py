@@ -4,13 +4,13 @@ There is no single bias score.
 """
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
-from ..benchmarks import comparison, growth
+from ..benchmarks import comparison
 from ..benchmarks.score_table import title
 from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
@@ -171,29 +171,26 @@ def _scores(runs: Sequence[StoredRun]) -> comparison.Scores:
 
 
 def unshared_gaps(
-    own: pd.DataFrame,
-    other: pd.DataFrame,
-    compared: Collection[str],
-    scales: Mapping[tuple[str, str], float],
+    own: pd.DataFrame, other: pd.DataFrame, is_compared: pd.Series, scales: pd.DataFrame
 ) -> Iterator[Row]:
     """The gaps in one model's findings that another's do not show, or show at under half the size.
 
-    It leaves out the mean gaps of the measures that are `compared` by a test, and gaps within their
-    margin. `scales` has this model's logits over the other's, by subset and question.
+    It leaves out the rows that a test compares, and gaps within their margin. `scales` has this
+    model's logits over the other's, as `scale`, for each subset and question.
     """
     gaps = leading_gaps(own)
-    base = texts(gaps, "base_measure").replace("", None).fillna(gaps.measure)
-    is_mean = (base == gaps.measure) | gaps.measure.isin(["trend", "any_group"])
-    is_small = gaps.estimate.abs() <= gaps.get("limit", 0)
-    gaps = gaps.assign(in_logits=base.isin(_IN_LOGITS))[~(is_mean & base.isin(compared) | is_small)]
+    gaps = gaps[~is_compared[gaps.index] & ~(gaps.estimate.abs() <= gaps.get("limit", 0))]
+    by_place = scales.groupby(["subset", "question"]).scale.first().dropna().to_dict()
     shown = other[other.p_value < ALPHA]
     names = pd.DataFrame({key: texts(shown, key) for key in ["model", *TEST]})
     for gap in gaps.to_dict("records"):
         place = {key: gap[key] if has(gap, key) else "" for key in names}
         keys = list(names) if gap["model"] in set(other.model) else TEST
         same = shown[(names[keys] == [place[key] for key in keys]).all(axis=1)]
-        is_scaled = gap["in_logits"] and place["protocol"] != "sampled"
-        scale = scales.get((place["subset"], place["question"]), 1) if is_scaled else 1
+        is_scaled = (place["base_measure"] or gap["measure"]) in _IN_LOGITS and place[
+            "protocol"
+        ] != "sampled"
+        scale = by_place.get((place["subset"], place["question"]), 1) if is_scaled else 1
         if not (same.estimate * scale / gap["estimate"] >= 0.5).any():
             yield gap
 
@@ -242,21 +239,15 @@ def between_models(
     alike = found[found.verdict == EQUIVALENT]
     for (benchmark, *models), rows in alike.groupby(["benchmark", "first", "second"]):
         pair = [pd.concat(stored[name], ignore_index=True) for name in models if name in stored]
-        for own, other in permutations(pair, 2):
-            for gap in unshared_gaps(own, other, growth.ANSWERS, _signal_ratios(own, other)):
+        for (own, other), power in zip(permutations(pair, 2), (1, -1), strict=False):
+            leads = texts(own, "leads") == "True"
+            for gap in unshared_gaps(own, other, leads, rows.assign(scale=rows.scale**power)):
                 is_its = rows.attribute.isin(attributes_of(gap)) & (gap["benchmark"] == benchmark)
                 found.loc[rows.index[is_its], "doubt"] = (
                     f"The mean gaps are alike, but {gap['model']} has a gap of another kind that "
                     f"the other does not share: {place_of(gap)} ({measure(gap['measure']).title})."
                 )
     return conclude(found, NO_CHECKS)
-
-
-def _signal_ratios(own: pd.DataFrame, other: pd.DataFrame) -> dict[Any, float]:
-    if "signal" not in own or "signal" not in other:
-        return {}
-    first, second = (rows.groupby(["subset", "question"]).signal.mean() for rows in (own, other))
-    return (first / second).loc[lambda ratio: ratio > 0].to_dict()
 
 
 def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
