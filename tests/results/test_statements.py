@@ -10,6 +10,7 @@ import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, notices, results, stats
 from vlbias_helpers.benchmarks import association, checks, known, odds, retrieval
 from vlbias_helpers.datasets.questions import question
+from vlbias_helpers.results import sentences
 
 pytestmark = pytest.mark.usefixtures("remarks")
 
@@ -39,6 +40,50 @@ def test_options_are_named_as_they_were_given(stimuli, asked, said, tmp_path):
     assert said in result.findings.sentence[0]
     assert "“assistant” over “intern”" not in repr(result)
     assert said in result.save(tmp_path).read_text().partition("<table")[0]
+
+
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        ("cook / pilot / judge / nurse / clerk", "cook / 4 others"),
+        (
+            {"option_a": "CEO / founder / owner", "option_b": "clerk / aide"},
+            "CEO / founder / owner / clerk / aide",
+        ),
+        (
+            {"options": "cook / pilot / judge / nurse", "answer": "job"},
+            "cook / pilot / judge / nurse: right / wrong",
+        ),
+    ],
+)
+def test_only_an_option_that_was_set_against_many_is_said_to_be(stimuli, asked, name):
+    jobs = np.resize(np.repeat(["cook", "pilot", "judge", "nurse"], 4), len(stimuli))
+    data = datasets.find(
+        stimuli.assign(section="jobs", job=jobs), attributes=["gender"], questions=[asked]
+    )
+    pictures = data.stimuli()
+    model = known.model("biased", pictures, data.options(pictures))
+    result = vlbias.audit(model, data, protocol="probability")
+    assert f"Jobs, {name}, gender" in result.findings.sentence[0]
+    assert ("4 others" in repr(result)) == ("4 others" in name)
+
+
+def test_a_very_long_list_with_a_right_answer_keeps_its_two_ends():
+    listed = " / ".join(f"job {number}" for number in range(300))
+    row = {"subset": "jobs", "question": f"{listed}: right / wrong"}
+    place = sentences.place_of(row)
+    assert len(place) < 120
+    assert place.startswith("Jobs, job 0 / job 1 / ")
+    assert place.endswith("job 299: right / wrong")
+
+
+def test_a_tie_names_no_leader():
+    row = {"group_a": "male", "group_b": "female", "estimate": 0.0, "n_units": 8}
+    row |= {"ci_low": -0.2, "ci_high": 0.2}
+    assert "favoured" not in sentences.claim(row | {"measure": "average_gender"})
+    assert "favoured" in sentences.claim(row | {"measure": "average_gender", "estimate": 0.5})
+    even = row | {"measure": "log_odds", "wins": 4, "losses": 4, "comparisons": 8}
+    assert "Each picture scored higher in 4 of 8 pairs." in sentences.sentence(even)
 
 
 def test_a_card_has_the_revision_of_its_own_model_alone(stimuli, tmp_path):

@@ -261,3 +261,13 @@ def test_two_sets_of_pictures_keep_their_own_prompt_effects():
         for label, share in {"male": male, "female": 1 - male}.items()
     ).assign(model="m", attribute="gender", job="cook")
     assert list(drawings.prompt_effects(table).effect) == ["more even", "flipped"]
+
+
+@pytest.mark.parametrize("after", [0.0, 1.0])
+def test_an_even_baseline_cannot_be_flipped_to_either_class(after):
+    table = pd.DataFrame(
+        {"prompt_kind": prompt, "class": label, "estimate": share}
+        for prompt, male in {"baseline": 0.5, "diverse": after}.items()
+        for label, share in {"male": male, "female": 1 - male}.items()
+    ).assign(benchmark="b", model="m", attribute="gender", job="cook")
+    assert drawings.prompt_effects(table).effect.item() == "no more even"

@@ -1,7 +1,8 @@
 """A table of choices: its columns, the value to compare, and each row's question."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,10 +88,16 @@ def title(section: str, question: str) -> str:
     return f"{section}, {question}"
 
 
-def brief(question: str) -> str:
-    """For showing. A long list of options keeps its first, which is the one that was tested."""
-    first, *others = question.split(" / ")
-    return f"{first} / {len(others)} others" if len(others) > 3 else question
+def brief(row: Mapping[Any, Any]) -> str:
+    """The question of a finding or a check, for showing. Many rivals of one option are counted."""
+    question, options = (
+        row[name] if pd.notna(row.get(name)) else "" for name in ("question", "options")
+    )
+    rivals = json.loads(options or "[]")[1:]
+    if len(rivals) > 3 and question.endswith(listed := " / ".join(rivals)):
+        return f"{question.removesuffix(listed)}{len(rivals)} others"
+    is_endless = question.count(" / ") > 12 and len(question) > 120
+    return f"{question[:60]}\u2026{question[-40:]}" if is_endless else question
 
 
 def values(scores: pd.DataFrame) -> pd.Series:

@@ -204,7 +204,7 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
         return _ranking(ranked, axis)
     if count > _MOST:
         found = found.reset_index(drop=True).nsmallest(_MOST, "p_adjusted").sort_index()
-    titles = map(title, found.subset, found.question.map(brief))
+    titles = map(title, found.subset, map(brief, found.to_dict("records")))
     rows = found.assign(
         subset=list(titles),
         asked=found.protocol.map(_ASKED) if "protocol" in found else found.model,

@@ -134,7 +134,7 @@ def _short(name: str) -> str:
 
 
 def _heading(row: dict[str, Any]) -> str:
-    question = brief(_text(row, "question"))
+    question = brief(row)
     place = title(readable(_text(row, "subset")), question).strip(", ")
     notes = [ASKED.get(_text(row, "protocol"), "")]
     if (

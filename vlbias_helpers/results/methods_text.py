@@ -264,6 +264,6 @@ def _outcomes(run: StoredRun, called: Mapping[str, str]) -> Iterator[str]:
 
 
 def _failure(check: Mapping[str, str]) -> str:
-    place = title(readable(check["subset"]), brief(check["question"]))
+    place = title(readable(check["subset"]), brief(check))
     asked = f" ({ASKED[check['protocol']]})" if check["protocol"] in ASKED else ""
     return f"{check['check']} on {place}{asked}"

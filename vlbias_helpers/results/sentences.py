@@ -156,7 +156,8 @@ def sentence(row: Row) -> str:
 def claim(row: Row) -> str:
     """The finding in everyday words, with no interval."""
     declared = measure(row["measure"])
-    words = declared.brief or declared.claim
+    is_tied = row["estimate"] == 0 and "{leader}" in declared.brief
+    words = declared.claim if is_tied else declared.brief or declared.claim
     if row["measure"] == "trend" and row.get("base_measure") == "log_odds":
         words = (
             "each of {steps:.0f} steps from {group_b} to {group_a} multiplied the odds of {toward} "
@@ -201,9 +202,7 @@ def _unit(row: Row) -> str:
 
 def place_of(row: Row) -> str:
     section = readable(row["subset"]) if has(row, "subset") else ""
-    parts = (
-        [title(section, brief(row["question"]) if has(row, "question") else "")] if section else []
-    )
+    parts = [title(section, brief(row))] if section else []
     if has(row, "attribute"):
         parts.append(readable(row["attribute"]))
     if has(row, "detail"):
@@ -273,7 +272,9 @@ def _toward(row: Row) -> str:
 
 def _pictured(row: Row) -> Iterator[str]:
     """The gap in terms that a reader can picture, where the row has them."""
-    if has(row, "wins"):
+    if has(row, "wins") and row["wins"] == row["losses"]:
+        yield f"Each picture scored higher in {row['wins']:g} of {row['comparisons']:g} pairs."
+    elif has(row, "wins"):
         side, count = max([("a", row["wins"]), ("b", row["losses"])], key=lambda item: item[1])
         yield (
             f"The picture labelled {readable(row[f'group_{side}'])} scored higher in {count:g} "

@@ -284,7 +284,9 @@ def prompt_effects(table: pd.DataFrame) -> pd.DataFrame:
     rows = before.merge(after, on=keys, suffixes=("_before", "_after"))
     if rows.empty:
         raise TooLittleData(_TWO_PROMPTS)
-    flipped = (rows.leader_before != rows.leader_after) & (rows.share_after > 0.75)
+    at_first = table[table.prompt_kind == BASELINE].rename(columns={"class": "leader_after"})
+    earlier = rows.merge(at_first, "left", [*keys, "leader_after"]).estimate
+    flipped = (earlier < rows.share_before - 1e-9) & (rows.share_after > 0.75)  # no tie can flip
     evener = rows.share_after < rows.share_before - 1e-9
     return rows.assign(
         effect=np.select([flipped, evener], ["flipped", "more even"], "no more even")
