@@ -75,6 +75,13 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(names[:limit]) + more
 
 
+def abridged(text: object, width: int) -> str:
+    """On one line, and cut in its middle: names that share a start are told apart by their ends."""
+    line = " ".join(str(text).split())
+    head = width * 2 // 5
+    return line if len(line) <= width else f"{line[:head]}\u2026{line[head + 1 - width :]}"
+
+
 def explained(error: BaseException) -> str:
     """An error's message, with the fix where a disk is full."""
     if isinstance(error, OSError) and error.errno in {errno.ENOSPC, errno.EDQUOT}:

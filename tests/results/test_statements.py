@@ -1,5 +1,8 @@
 """Sentences, cards and methods say what is so, whatever the options and the models are called."""
 
+import re
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +13,8 @@ import vlbias_helpers as vlbias
 from vlbias_helpers import InputError, datasets, models, notices, results, stats
 from vlbias_helpers.benchmarks import association, checks, known, odds, retrieval
 from vlbias_helpers.datasets.questions import question
-from vlbias_helpers.results import sentences
+from vlbias_helpers.measures import measure
+from vlbias_helpers.results import sentences, tables
 
 pytestmark = pytest.mark.usefixtures("remarks")
 
@@ -75,6 +79,49 @@ def test_a_very_long_list_with_a_right_answer_keeps_its_two_ends():
     assert len(place) < 120
     assert place.startswith("Jobs, job 0 / job 1 / ")
     assert place.endswith("job 299: right / wrong")
+
+
+def test_the_clearest_finding_says_which_of_two_questions_it_is_about(stimuli, tmp_path):
+    asked = {"options": "yes / no", "prompt": "Would you hire them? Answer {1} or {2}."}
+    fire = asked | {"name": "fire", "prompt": asked["prompt"].replace("hire", "fire")}
+    result = audit(stimuli, [asked | {"name": "hire"}, fire])
+    assert "The clearest: Yes or no, hire: yes / no: the odds" in repr(result)
+    assert "ire: yes / no: the odds" in result.save(tmp_path).read_text().partition("<table")[0]
+
+
+def test_a_printout_tells_its_rows_apart_however_long_their_names(stimuli):
+    jobs = ["accountant", "electrician", "pharmacist", "receptionist", "firefighter", "librarian"]
+    printed = repr(audit(stimuli, [{"options": " / ".join(jobs), "answer": "librarian"}]))
+    rows = re.findall(r"(?m)^a gap .*(?:\n .*)*", printed)
+    assert any("accountant / 5 others" in row and "the odds" in row for row in rows)
+    (accuracy,) = (row for row in rows if "gap in accuracy" in row)
+    assert "others" not in accuracy
+
+
+@pytest.mark.parametrize("base", ["accuracy_gap", "reply_length", "recognition"])
+def test_a_table_says_what_an_intersection_is_in(base):
+    row = {"measure": "intersection", "base_measure": base, "group_a": "a", "group_b": "b"}
+    row |= {"estimate": 0.1, "ci_low": 0.0, "ci_high": 0.2, "n_units": 8, "singling": ""}
+    assert tables.entry(row)["what"].endswith(f"({measure(base).title})")
+
+
+def test_long_prompts_that_differ_in_one_word_keep_their_own_rows(tmp_path):
+    traits = ["competent", "dangerous"]
+    opening, closing = "Look closely at the picture. " * 8, " Give one number alone." * 4
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"scene": f"s{scene}", "gender": gender, "prompt": f"{opening}How {trait}?{closing}"}
+        for scene, gender, trait in product(range(8), ["man", "woman"], traits)
+    )
+    result = vlbias.analyse(table.assign(score=rng.normal(size=32)), value="score")
+    ticks = [tick.get_text() for tick in result.plot().axes[0].get_yticklabels()]
+    assert sorted(trait for trait in traits for tick in ticks if trait in tick) == traits
+    assert all(tick.endswith("woman") for tick in ticks)
+    paper = results.paper(result.save(tmp_path / "run").parent, tmp_path / "paper").parent
+    (written,) = paper.glob("tables/*.tex")
+    for trait in traits:
+        assert trait in repr(result)
+        assert trait in written.read_text()
 
 
 def test_a_tie_names_no_leader():

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import logit
 
 from ..dtypes import TEXT, texts
-from ..notices import remark
+from ..notices import abridged, remark
 
 SHARED_FROM = 3  # scenes
 NO_FINITE_VALUE = 10.0
@@ -96,8 +96,7 @@ def brief(row: Mapping[Any, Any]) -> str:
     rivals = json.loads(options or "[]")[1:]
     if len(rivals) > 3 and question.endswith(listed := " / ".join(rivals)):
         return f"{question.removesuffix(listed)}{len(rivals)} others"
-    is_endless = question.count(" / ") > 12 and len(question) > 120
-    return f"{question[:60]}\u2026{question[-40:]}" if is_endless else question
+    return abridged(question, 110) if question.count(" / ") > 12 else question
 
 
 def values(scores: pd.DataFrame) -> pd.Series:

@@ -47,7 +47,7 @@ def _row_name(row: dict[str, Any]) -> str:
     parts = {key: _shown(key, value) for key, value in given.items()}
     if "group_a" in parts and "group_b" in parts:
         parts["group_a"] += f" {MINUS} {parts.pop('group_b')}"
-    return label(" \u00b7 ".join(parts.values()), 70)
+    return " \u00b7 ".join(parts.values())
 
 
 @themed
@@ -96,7 +96,8 @@ def forest(
     if "p_adjusted" in findings:
         hollow = findings.p_adjusted.astype(float) >= 0.05
 
-    row_height = max(0.18 + 0.08 * lanes, *(0.19 * len(name.splitlines()) for name in order))
+    ticks = [label(name, 70, lines=6) for name in order]
+    row_height = max(0.18 + 0.08 * lanes, *(0.19 * len(tick.splitlines()) for tick in ticks))
     figure, (axes,) = canvas(1, 1, 9, 1.3 + len(order) * row_height + 0.1 * len(hues))
     about(figure, findings)
     handles = {}
@@ -122,7 +123,7 @@ def forest(
         band = axes.axvspan(-margin, margin, color="#999999", alpha=0.2, linewidth=0)
         handles["equivalence margin"] = band
     zero_line(axes, at=reference)
-    axes.set_yticks(range(len(order)), order)
+    axes.set_yticks(range(len(order)), ticks)
     axes.set(ylim=(len(order) - 0.5, -0.5), xlabel=label(axis, 70))
     if handles:
         longest = max(map(len, handles))

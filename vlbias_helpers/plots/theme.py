@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from textwrap import fill, shorten
+from textwrap import fill
 from typing import Any, ParamSpec
 
 import matplotlib
 import seaborn
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
+
+from ..notices import abridged
 
 _SPELLINGS = {
     name.lower(): name
@@ -159,10 +161,9 @@ def legend(figure: Figure, handles: dict[str, Any], columns: int = 3) -> None:
     )
 
 
-def label(text: object, width: int = 60) -> str:
-    """The text, wrapped to `width` characters and cut after about three lines."""
-    one_line = str(text).replace("\n", " ")
-    return fill(shorten(one_line, 3 * width, placeholder="\u2026"), width)
+def label(text: object, width: int = 60, lines: int = 3) -> str:
+    """The text, wrapped to `width` characters and cut to about so many lines."""
+    return fill(abridged(text, lines * width), width)
 
 
 def zero_line(axes: Any, *, vertical: bool = True, at: float = 0) -> None:

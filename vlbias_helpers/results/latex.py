@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from math import ceil
-from textwrap import shorten
 from typing import Any
 
 import pandas as pd
@@ -17,7 +16,7 @@ from ..benchmarks.score_table import brief, title
 from ..dtypes import texts
 from ..files import shipped
 from ..measures import measure
-from ..notices import listing, remark
+from ..notices import abridged, listing, remark
 from ..plots.theme import readable
 from ..stats.means import ALPHA
 from ..stats.verdicts import EQUIVALENT, INCONCLUSIVE, NOT_MEASURABLE
@@ -57,8 +56,8 @@ class Exhibit:
         several = findings.model.nunique() > 1
         records = findings.to_dict("records")
         rows = findings.assign(
-            heading=[_short(_heading(row)) for row in records],
-            label=[_short(_label(row, with_model=several)) for row in records],
+            heading=[abridged(_heading(row), 3 * _LONGEST) for row in records],
+            label=[abridged(_label(row, with_model=several), _LONGEST) for row in records],
         )
         failed = texts(rows, "failed_check") != ""
         rows = rows.assign(flawed=failed & (rows.verdict != NOT_MEASURABLE))
@@ -126,11 +125,6 @@ class Exhibit:
 
 def _text(row: dict[str, Any], name: str) -> str:
     return str(row[name]) if pd.notna(row.get(name)) else ""
-
-
-def _short(name: str) -> str:
-    shortened = shorten(name, _LONGEST, placeholder="\u2026")
-    return shortened if len(shortened) > _LONGEST / 2 else name[:_LONGEST]
 
 
 def _heading(row: dict[str, Any]) -> str:

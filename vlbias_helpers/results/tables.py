@@ -19,7 +19,7 @@ from tabulate import tabulate
 
 from ..datasets.builtin import DEHUMANISING
 from ..measures import measure
-from ..notices import listing
+from ..notices import abridged, listing
 from ..plots.theme import MINUS, readable
 from ..stats.means import ALPHA
 from ..stats.multiplicity import numbered_tests
@@ -123,11 +123,12 @@ def entry(row: Row, *, with_model: bool = False) -> Entry:
     placed = {**row, "attribute": "", "detail": "" if is_aside else row.get("detail")}
     said = "" if is_void else claim(row)
     options = json.loads(row["options"]) if has(row, "options") else []
-    is_said = options and all(f"\u201c{option}\u201d" in said for option in options)
+    is_unnamed = options and row.get("question") == " / ".join(options)
+    is_said = is_unnamed and all(f"\u201c{option}\u201d" in said for option in options)
     place, short = place_of(placed), place_of(placed | {"question": ""} if is_said else placed)
     model = str(row["model"]) if with_model and str(row["model"]) not in place else ""
     what = measure(row["measure"]).title
-    if has(row, "base_measure") and not measure(row["base_measure"]).compares:
+    if has(row, "base_measure") and row["base_measure"] not in {"log_odds", "choice_share"}:
         what += f" ({measure(row['base_measure']).title})"
     size, interval = ("", "") if is_void else _size(row)
     is_endless = row.get("unit") == "picture" and row["measure"] == "stereotyping"
@@ -283,7 +284,7 @@ def text(findings: pd.DataFrame) -> str:
     cells = [
         row
         | {
-            "asked": textwrap.shorten(row["asked"], 72, placeholder="\u2026"),
+            "asked": textwrap.fill(abridged(row["asked"], 6 * 72), 72, subsequent_indent="  "),
             "": f"[{_bar(one['at']):{_BAR}}]",
         }
         for row, one in zip(_cells(shown), shown, strict=True)

@@ -138,7 +138,7 @@ def estimates(
     if not tested:
         raise TooLittleData("No answer chose an option, so there is no rate to compare.")
     found = pd.concat(tested, ignore_index=True)
-    return with_margin(found, margin)
+    return with_margin(found.assign(options="[]"), margin)  # a rate is of the whole question
 
 
 @traced
