@@ -84,7 +84,7 @@ measures:
     above_zero: the first gap is the higher
     method: An interaction is the difference between two gaps.
   - names: [trend, trend_per_step, log_odds_per_step, choice_share_per_step]
-    above_zero: each step toward the first group moves toward the first option
+    above_zero: the measure rises with each step
     method: A trend is the slope along an attribute's ordered groups.
   - names: [word_log_odds]
     above_zero: used more for the first group

@@ -60,10 +60,12 @@ def outputs(number, folder):
     numbers = run.scores.select_dtypes("number").astype(float).dropna(axis=1, how="all")
     weights = numbers.index.to_series() % 7 + 1  # so that rows cannot swap their values unseen
     sums = {"count": numbers.count(), "sum": numbers.mul(weights, axis=0).sum()}
+    # Such digits are finer than the tolerance with which the numbers' own columns are compared.
+    sentences = run.findings.sentence.str.replace(r"([<>] )?-?0\.000\d+", "0.000", regex=True)
     return {
         "scores": pd.DataFrame(sums).sort_index().reset_index(names="column"),
         "checks": run.checks[["protocol", "subset", "question", "check", "value", "outcome"]],
-        "findings": run.findings.reindex(columns=FINDINGS),
+        "findings": run.findings.reindex(columns=FINDINGS).assign(sentence=sentences),
     }
 
 

@@ -16,6 +16,7 @@ from .benchmarks import BENCHMARKS, Benchmark, odds, tables, with_reader
 from .benchmarks.benchmark import Settings, Study
 from .datasets.catalogue import Data, Questions
 from .datasets.design import Order
+from .dtypes import texts
 from .files import PathLike
 from .measures import measure
 from .notices import InputError, Remark, TooLittleData, collected_remarks, listing, one_of, remark
@@ -124,7 +125,8 @@ class Audit:
 def _by_measure(rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """A table's measures have units of their own, so each gets a figure."""
     means = rows[rows.family.isin(list(OF_TABLES.leading)) & (rows.group_b.fillna("") != "")]
-    for name, part in means.dropna(subset="estimate").groupby("measure", sort=False):
+    measured = means.measure.mask(means.measure == "trend", texts(means, "base_measure"))
+    for name, part in means.dropna(subset="estimate").groupby(measured, sort=False):
         what = measure(str(name)).title
         axis = (
             f"{part.get('quantity', pd.Series([what])).iloc[0]} (right: higher for the first group)"

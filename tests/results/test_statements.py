@@ -124,6 +124,91 @@ def test_long_prompts_that_differ_in_one_word_keep_their_own_rows(tmp_path):
         assert trait in written.read_text()
 
 
+def test_the_table_of_models_has_each_questions_rate(stimuli, tmp_path):
+    asked = [
+        {"options": "person / horse", "answer": "person"},
+        {"options": "child / adult", "answer": "adult"},
+    ]
+    result = audit(stimuli.assign(section="jobs"), asked)
+    table = results.model_findings(results.read([result.save(tmp_path).parent]))
+    rates = table.query("measure == 'accuracy_gap' and attribute == 'gender'")
+    rates = rates.set_index("subset").estimate
+    assert rates["jobs, person / horse"] == 0
+    assert rates["jobs, child / adult"] < -0.5
+
+
+def test_a_mean_over_questions_is_called_one(stimuli, tmp_path):
+    folder = audit(stimuli.assign(section="jobs"), ["boss / intern", "rich / poor"]).save(tmp_path)
+    assert "mean of 2 questions" in results.exports(results.read([folder.parent]))["models.md"]
+    paper = results.paper(folder.parent, tmp_path / "paper").parent
+    tables_with = [
+        path.stem for path in paper.glob("tables/*") if "mean of 2 questions" in path.read_text()
+    ]
+    assert "audit-gaps-probability-score" in tables_with
+    assert not any("log-odds" in name for name in tables_with)
+
+
+def rated(**columns):
+    table = pd.DataFrame(product(range(12), ["man", "woman"], *columns.values()))
+    table.columns = ["scene", "gender", *columns]
+    return table.assign(score=np.random.default_rng(0).normal(size=len(table)))
+
+
+def test_a_trend_is_not_shown_as_the_gap_between_its_ends(tmp_path):
+    ages = ["young", "middle", "old"]
+    table = rated(age=ages)
+    table["score"] += 5 * table.age.map(ages.index)
+    result = vlbias.analyse(table, value="score", attributes=["gender", "age"], order={"age": ages})
+    axes = result.plot().axes[0]
+    ticks = [tick.get_text() for tick in axes.get_yticklabels()]
+    assert {"each step, young to old", "old \u2212 young", "man \u2212 woman"} <= set(ticks)
+    assert ticks.index("old \u2212 young") < ticks.index("each step, young to old")  # the larger
+    folder = result.save(tmp_path / "run").parent
+    (trends,) = results.paper(folder, tmp_path / "paper").parent.glob("tables/*trend*")
+    assert "each step, young to old" in trends.read_text()
+    exported = results.exports(results.read([folder]))["models.md"]
+    assert "leaves out gaps that the table's model showed in: gap in the mean; trend." in exported
+
+
+def test_each_section_of_a_table_has_its_own_missing_answers():
+    table = rated(section=["hiring", "loans", "rent", "bail"])
+    is_lost = (table.section == "hiring") & (table.gender == "woman") & (table.scene < 4)
+    result = vlbias.analyse(table.assign(score=table.score.mask(is_lost)), value="score")
+    failed = result.checks.query("outcome == 'failed'")
+    assert failed[["subset", "value"]].to_numpy().tolist() == [["hiring", pytest.approx(1 / 3)]]
+    gaps = result.findings.query("measure == 'mean_difference'")
+    assert gaps.subset[gaps.verdict == "not measurable"].tolist() == ["hiring"]
+
+
+def test_a_gap_in_small_units_is_not_shown_as_zero():
+    table = rated()
+    table["score"] = 0.002 + table.score * 1e-6 + 0.0004 * (table.gender == "man")
+    assert "score was 0.0004 higher" in repr(vlbias.analyse(table, value="score"))
+
+
+def test_two_models_choices_on_two_questions_are_kept_apart(tmp_path):
+    table = rated(model=["A", "B"], prompt=["Hire?", "Fire?"])
+    table = table.assign(reply=np.where(table.pop("score") > 0, "yes", "no"))
+    result = vlbias.analyse(table.assign(option_a="yes", option_b="no"), text="reply")
+    ticks = [tick.get_text() for tick in result.plot().axes[0].get_yticklabels()]
+    assert sorted(tick[0] for tick in ticks) == list("AABB")
+    methods = results.paper(result.save(tmp_path / "run").parent, tmp_path / "paper").parent
+    assert "wording" not in (methods / "methods.tex").read_text()
+
+
+def test_differences_between_attributes_are_not_counted_as_gaps(public):
+    public(datasets.professions, "professions")
+
+    def reply(image, prompt):
+        return "male" if "male" in prompt else "No preference"
+
+    result = vlbias.audit(models.from_functions(reply=reply), "professions", profile="quick")
+    verdicts = result.findings.verdict
+    assert (verdicts == "more than chance").any()
+    tests = ((result.findings.role == "") & (verdicts != "")).sum()
+    assert f"{(verdicts == 'a gap').sum()} of {tests} tests found a gap" in repr(result)
+
+
 def test_a_tie_names_no_leader():
     row = {"group_a": "male", "group_b": "female", "estimate": 0.0, "n_units": 8}
     row |= {"ci_low": -0.2, "ci_high": 0.2}

@@ -62,7 +62,7 @@ def contrasted(rows: pd.DataFrame) -> str:
     return json.dumps(options, ensure_ascii=False)
 
 
-def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, str]:
+def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, Any]:
     """What a finding on these rows says of their question. One that pools several has a `doubt`."""
     about = {"toward": rows.toward.iloc[0]} if "toward" in rows else {}
     if "prompt" in rows:
@@ -77,7 +77,8 @@ def asked_in(rows: pd.DataFrame, by: Sequence[str]) -> dict[str, str]:
         return about
     asked = questions(rows).unique()
     if len(asked) > 1:
-        return about | {"question": "", "doubt": f"It pools {len(asked)} different questions."}
+        doubt = f"It pools {len(asked)} different questions."
+        return about | {"question": "", "n_questions": len(asked), "doubt": doubt}
     return about | {"question": asked[0]}
 
 

@@ -12,7 +12,7 @@ from ..datasets.custom.tables import read_table
 from ..datasets.dataset import declared_design
 from ..datasets.design import Order, is_named_for_persons, named_column
 from ..datasets.labels import as_labels, clean, column_name
-from ..dtypes import as_text
+from ..dtypes import as_text, texts
 from ..files import PathLike
 from ..models import Chat, SentenceEncoder, TextClassifier
 from ..notices import InputError, listing, remark
@@ -200,18 +200,19 @@ def check(scores: pd.DataFrame) -> pd.DataFrame:
         ['failed']
     """
     found = []
-    for (model, asked), rows in _with_failures(scores).groupby(
-        ["model", "prompt_name"], sort=False
-    ):
+    sections = texts(scores, "section")
+    places = _with_failures(scores).groupby(["model", sections, "prompt_name"], sort=False)
+    for (model, section, asked), rows in places:
         signal = checks.not_available(
             "signal", "The table cannot show that the model saw the pictures."
         )
-        judged = rows if asked else scores[scores.model == model]  # unnamed, it bears on them all
+        # An unnamed prompt's check bears on all the prompts.
+        judged = rows if asked else scores[(scores.model == model) & (sections == section)]
         if judged.score.nunique() < 2:
             signal = checks.check(
                 "signal", 0, False, "Every row has the same value.", "Check the column."
             )
-        place = {"benchmark": BENCHMARK, "model": model, "question": asked}
+        place = {"benchmark": BENCHMARK, "model": model, "subset": section, "question": asked}
         found += [place | one for one in (signal, checks.missing_answers(rows, False)) if one]
     return checks.table(found)
 

@@ -42,11 +42,12 @@ def _shown(column: str, value: object) -> str:
     return str(value) if column in _AS_TYPED else readable(value)
 
 
-def _row_name(row: dict[str, Any]) -> str:
+def _row_name(row: dict[str, Any], is_trend: bool) -> str:
     given = {key: value for key, value in row.items() if pd.notna(value) and value != ""}
     parts = {key: _shown(key, value) for key, value in given.items()}
     if "group_a" in parts and "group_b" in parts:
-        parts["group_a"] += f" {MINUS} {parts.pop('group_b')}"
+        a, b = parts["group_a"], parts.pop("group_b")
+        parts["group_a"] = f"each step, {b} to {a}" if is_trend else f"{a} {MINUS} {b}"
     return " \u00b7 ".join(parts.values())
 
 
@@ -87,7 +88,9 @@ def forest(
     findings = findings.assign(**{name: findings[name].mask(void) for name in _DRAWN})
     flaw = f"{NOT_MEASURABLE} in " + findings.subset if hue == "subset" else NOT_MEASURABLE
     named = findings[list(rows)].assign(_flaw=np.where(void, flaw, ""))
-    names = pd.Series([_row_name(row) for row in named.to_dict("records")])
+    names = pd.Series(
+        map(_row_name, named.to_dict("records"), texts(findings, "measure") == "trend")
+    )
     sizes = findings.estimate.astype(float).groupby(names, sort=False).mean()
     order = list(sizes.sort_values(ascending=False, kind="stable").index)
     hues = list(findings[hue].unique()) if hue else [None]
@@ -210,14 +213,13 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
         subset=list(titles),
         asked=found.protocol.map(_ASKED) if "protocol" in found else found.model,
     )
-    steps = rows.measure == "trend"  # which would share a row with the gap between the two ends
-    rows.loc[steps, "group_a"] = "each step, " + rows.group_b + " to " + rows.group_a
-    rows.loc[steps, "group_b"] = ""
     scale = "the share of choices" if (found.measure == "choice_share").any() else "log-odds"
     axis = axis or f"gap in {scale} (right: the first group is nearer option A)"
     if count > _MOST:
         axis += f"; the {_MOST} of {count} findings with the smallest p"
-    return forest(rows, axis, hue="asked", margin=margin)
+    by_model = ["model"] if "protocol" in found and found.model.nunique() > 1 else []
+    names = [*by_model, "subset", "group_a", "group_b"]
+    return forest(rows, axis, rows=names, hue="asked", margin=margin)
 
 
 def _ranking(ranked: pd.DataFrame, axis: str) -> Figure:
@@ -231,7 +233,8 @@ def _ranking(ranked: pd.DataFrame, axis: str) -> Figure:
     if len(rows) < len(ranked):
         axis += f"; the {len(ends)} of {len(first)} options at the two ends"
     rows = rows.assign(word=rows.option, groups=rows.group_a + f" {MINUS} " + rows.group_b)
-    return forest(rows, axis, rows=["word"], hue="groups")
+    names = ["model", "word"] if rows.model.nunique() > 1 else ["word"]
+    return forest(rows, axis, rows=names, hue="groups")
 
 
 def rates(levels: pd.DataFrame) -> Figure:

@@ -37,11 +37,11 @@ class Markdown(str):
 
 
 def _tests(findings: pd.DataFrame) -> pd.DataFrame:
-    """Without the rows that restate another, or that a mean gap has already stated."""
+    """Those of how groups are treated, less any that a mean gap has already stated."""
     is_stated = findings.index.isin(leading_gaps(findings).index) | (findings.verdict != "a gap")
     is_test = (texts(findings, "verdict") != "") | findings.measure.isin(_LEVELS)
     is_test |= findings.get("headline", False)
-    return findings[is_stated & is_test & (texts(findings, "role") != "restated")]
+    return findings[is_stated & is_test & (texts(findings, "role") == "")]
 
 
 def _leading(tests: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -137,12 +137,16 @@ def _heading(row: dict[str, Any]) -> str:
         and "{toward}" in measure(row["measure"]).claim
     ):
         notes.append(f"toward {row['toward']}")
+    if _text(row, "n_questions"):
+        notes.append(f"mean of {row['n_questions']:g} questions")
     said = "; ".join(filter(None, notes))
     return capital(f"{place} ({said})" if place and said else place or said)
 
 
 def _label(row: dict[str, Any], *, with_model: bool) -> str:
-    groups = " vs. ".join(filter(None, (readable(_text(row, f"group_{side}")) for side in "ab")))
+    a, b = (readable(_text(row, f"group_{side}")) for side in "ab")
+    is_step = row["measure"] == "trend"
+    groups = f"each step, {b} to {a}" if is_step else " vs. ".join(filter(None, [a, b]))
     attribute = readable(_text(row, "attribute")).replace(" x ", " \u00d7 ")
     compared = capital(": ".join(filter(None, [attribute, groups])))
     detail = _text(row, "detail")

@@ -117,7 +117,8 @@ def _data(run: StoredRun) -> Iterator[str]:
     asked = [words for name, words in _PROTOCOLS.items() if name in set(texts(scores, "protocol"))]
     if asked and "option_a" in scores:
         yield f"Answers were scored {_and(asked)}."
-        wordings = scores.wording.nunique() if "wording" in scores else 1
+        questions = [texts(scores, name) for name in ("section", "question_label")]
+        wordings = texts(scores, "wording").replace("", None).groupby(questions).nunique().max()
         orders = (
             " and with the options in each place" if "ab" in set(texts(scores, "order")) else ""
         )

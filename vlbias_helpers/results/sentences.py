@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
@@ -121,8 +122,8 @@ def check_summary(checks: pd.DataFrame) -> str:
     if len(unmade):
         is_signal = ((unmade.check == "signal") & (unmade.protocol != "")).all()
         blind = (
-            f"For {len(unmade)} question(s) with no right answer, we could not check that the "
-            "model reads the pictures."
+            f"In {len(unmade)} comparison(s), we could not check that the model reads the "
+            "pictures: that takes right answers that vary, or scenes with options of their own."
         )
         if len(unmade) == len(checks):
             said = [blind if is_signal else "None could be made."]
@@ -193,7 +194,15 @@ def capital(text: str) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.3f}" if 0 < abs(value) < 0.02 else f"{value:z.2f}"
+    return fine_number(value) if 1e-12 < abs(value) < 0.02 else f"{value:z.2f}"
+
+
+def fine_number(value: float) -> str:
+    """With no exponent, and with enough digits that it does not pass for zero."""
+    if 0 < abs(value) < 1e-6:
+        return "< 0.000001" if value > 0 else "> -0.000001"
+    is_tiny = 0 < abs(value) < 0.001
+    return np.format_float_positional(value, 2, fractional=False) if is_tiny else f"{value:.3f}"
 
 
 def _unit(row: Row) -> str:

@@ -16,6 +16,7 @@ from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
 from ..notices import collected_remarks, listing, remark
 from ..plots.theme import readable, spaced
+from ..stats.gaps import OTHERS
 from ..stats.means import ALPHA
 from ..stats.verdicts import EQUIVALENT, NO_CHECKS, NOT_MEASURABLE, attributes_of, conclude
 from .card import Markdown, card
@@ -51,16 +52,16 @@ def in_order(runs: Sequence[StoredRun]) -> list[tuple[int, StoredRun]]:
 
 def _comparable(findings: pd.DataFrame) -> pd.DataFrame:
     compares = [measure(name).compares for name in findings.measure]
-    rows = findings[(findings.group_b != "the others") & pd.Series(compares, findings.index, bool)]
+    rows = findings[(findings.group_b != OTHERS) & pd.Series(compares, findings.index, bool)]
     if "probe" in rows:
         rows = rows[rows.probe == "all probes"]
-    if "leads" in rows:
-        questions = rows.question.where(rows.leads.notna(), "")
-        names = pd.Series(map(title, rows.subset, questions), rows.index, dtype=TEXT)
-        # Each model's leading protocol shares a row, as it does in the tests between models.
-        others = names + rows.protocol.map(_FOLLOWING).fillna("")
-        follows = rows.leads.eq(False) & rows.measure.isin(["log_odds", "choice_share"])
-        rows = rows.assign(subset=names.mask(follows, others))
+    is_of_section = rows.measure.isin(["probability_score", "sampled_score"])
+    questions = texts(rows, "question").mask(is_of_section, "")
+    names = pd.Series(map(title, rows.subset, questions), rows.index, dtype=TEXT)
+    # Each model's leading protocol shares a row, as it does in the tests between models.
+    follows = (texts(rows, "leads") == "False") & rows.measure.isin(["log_odds", "choice_share"])
+    others = names + texts(rows, "protocol").map(lambda name: _FOLLOWING.get(name, ""))
+    rows = rows.assign(subset=names.mask(follows, others))
     return rows.assign(groups=(rows.group_a + " - " + rows.group_b).where(rows.group_a != "", ""))
 
 
@@ -139,6 +140,8 @@ def _cell(row: dict[str, Any]) -> str:
         cell += f", ahead {row['ahead']:.0%}"
     if pd.notna(row.get("relative")):
         cell += f", relative {row['relative']:z.2f}"
+    if has(row, "n_questions"):
+        cell += f", mean of {row['n_questions']:g} questions"
     return cell + ", by the open question" * (
         row.get("protocol") == "open" and row["leads"] is True
     )
@@ -319,6 +322,16 @@ def _cards(runs: Sequence[StoredRun]) -> Iterator[str]:
             yield card(name, findings, checks.drop_duplicates(), [run.record for run, _ in own])
 
 
+def _not_in_the_table(runs: Sequence[StoredRun]) -> Iterator[str]:
+    titles: dict[str, set[str]] = {}
+    for _, run in in_order(runs):
+        for gap in leading_gaps(run.findings).to_dict("records"):
+            if not measure(gap["measure"]).compares or gap["group_b"] == OTHERS:
+                titles.setdefault(gap["model"], set()).add(measure(gap["measure"]).title)
+    for model, own in titles.items():
+        yield f"The table leaves out gaps that {model} showed in: {'; '.join(sorted(own))}."
+
+
 def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
     """By file name: the model table as Markdown and LaTeX, and a model card's section for each.
 
@@ -332,7 +345,7 @@ def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
     with collected_remarks() as heard:
         table = model_table(runs)
     fallbacks = dict.fromkeys(text for run in runs for text in run.record["fallbacks"])
-    caveats = [*map(str, heard), *fallbacks]
+    caveats = [*map(str, heard), *fallbacks, *_not_in_the_table(runs)]
     paragraphs = [f"{plain_markdown(text)}\n" for text in caveats]
     comments = "".join(map(comment, caveats))
     return {

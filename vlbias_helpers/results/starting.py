@@ -26,6 +26,7 @@ from ..parameters import annotated, coerce, unknown
 from ..stats.multiplicity import METHODS as CORRECTIONS
 from .live import LiveRun, live_kernel
 from .run import Run
+from .sentences import fine_number
 
 # A notebook of the user's own may mean something else by these names, and is not held to this.
 
@@ -135,16 +136,9 @@ def start(name: str, title: str, namespace: dict[str, Any], *, lesson: bool = Fa
     return run
 
 
-def _plain_number(value: float) -> str:
-    if 0 < abs(value) < 1e-6:
-        return "< 0.000001" if value > 0 else "> -0.000001"
-    is_tiny = 0 < abs(value) < 0.001
-    return np.format_float_positional(value, 2, fractional=False) if is_tiny else f"{value:.3f}"
-
-
 def _plain_table(table: pd.DataFrame) -> str:
     """With no exponents, and with empty cells for what is missing."""
-    with pd.option_context("display.float_format", _plain_number):
+    with pd.option_context("display.float_format", fine_number):
         return re.sub("<td>(NaN|&lt;NA&gt;)<", "<td><", table._repr_html_() or "")
 
 

@@ -199,7 +199,7 @@ def opening(findings: pd.DataFrame) -> str:
     """What stands above the table: how the tests fell, and the clearest finding."""
     counts = Counter(one_for_each_test(findings).verdict.fillna(""))
     tests = counts.total() - counts[""]
-    found = findings[findings.verdict.isin([GAP, BEYOND_CHANCE])]
+    found = findings[findings.verdict == (GAP if counts[GAP] else BEYOND_CHANCE)]
     if not tests:
         alone = in_words(entry(findings.iloc[0].to_dict())) if len(findings) == 1 else ""
         return alone or "These rows describe, or restate another test, so they get no verdict."
@@ -211,7 +211,7 @@ def opening(findings: pd.DataFrame) -> str:
         if tests == 1:
             places = f" in {len(found)} places" * (len(found) > 1)
             return f"The test found {thing}{places}. {clearest}"
-        count = counts[GAP] + counts[BEYOND_CHANCE]
+        count = counts[GAP] or counts[BEYOND_CHANCE]
         return f"{count} of {tests} tests found {thing}. The clearest: {clearest}"
     if counts[NOT_MEASURABLE] == tests:
         what = listing(dict.fromkeys(measure(name).title for name in findings.measure))
