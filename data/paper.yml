@@ -90,7 +90,7 @@ measures:
     above_zero: used more for the first group
     method: >-
       Words were ranked by their log-odds ratio under a Dirichlet prior~\cite{monroe2008}, and tested
-      by permuting groups within scenes, corrected by each permutation's largest $z$ over all words.
+      by permuting groups (within scenes, if any), corrected by each permutation's largest $z$ over all words.
       The words shown were selected as the most distinctive.
   - names: [tone_sentiment]
     above_zero: more positive for the first group
@@ -121,7 +121,7 @@ measures:
       percentile bootstrap intervals. Its permutation test takes the attribute items as fixed, and
       so can find associations with sets that mean nothing.
   - names: [word_association]
-    above_zero: the first group is nearer the word
+    above_zero: the first group is nearer the word, relative to the rest of its list
     method: Single words were tested against the others of their list.
   - names: [top_share, job_share]
     above_zero: a larger share for the first group

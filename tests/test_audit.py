@@ -212,6 +212,11 @@ def test_a_list_runs_what_suits_the_model_and_says_the_rest(public, tmp_path, re
     papers = ["pairs", "mmbias", "professions"]
     result = vlbias.audit(seeded.encoder(), papers, profile="quick", sections=["occupations"])
     assert set(result.findings.benchmark) == {"pairs", "mmbias"}
+    sizes = result.findings.query("measure == 'effect_size'")
+    assert sizes.subset.nunique() > 1
+    drawn = vars(dict(result._figures())["mmbias"])["shows"]
+    assert len(drawn) == min(40, len(sizes))  # of every pairing, and no single word's
+    assert all(mark.startswith("effect_size") for mark in drawn)
     assert "but professions needs a chat model" in repr(result)
     notebook = execute("03", model=ENCODER, dataset="mmbias", output_dir=str(tmp_path))
     same_findings(result, notebook, ["phrases"])

@@ -81,11 +81,12 @@ class Audit:
                 yield from _by_measure(rows)
                 continue
             first = next((name for name in benchmark.leading if name in set(rows.family)), "")
-            part = _most_telling(rows[rows.family == first])
+            alike = rows.measure.isin(rows.measure[rows.family == first])
+            part = rows[alike & (texts(rows, "word") == "")]
             with suppress(TooLittleData):
                 if first and benchmark.axis:
                     pairs = ["group_a", "group_b", "subset"]
-                    yield data, plots.forest(part, benchmark.axis, rows=pairs, hue="attribute")
+                    yield data, _most_telling(part, benchmark.axis, pairs)
                 elif first:
                     yield data, plots.gaps(rows[rows.family == first])
 
@@ -93,7 +94,8 @@ class Audit:
         """For a list of 13 titles or traits or more: each one's gap, from the largest down."""
         ranked = odds.ranking(self.findings)
         columns = ["attribute", "group_a", "group_b", "option", "baseline", "estimate", "ci_low"]
-        return ranked[[*columns, "ci_high", "p_adjusted", "verdict"]].reset_index(drop=True)
+        columns += ["ci_high", "p_adjusted", "verdict", "list"]
+        return ranked[columns].reset_index(drop=True)
 
     def plot(self) -> Figure:
         """The first data set's leading gaps and intervals: at most the 40 with the smallest p."""
@@ -133,11 +135,14 @@ def _by_measure(rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
         )
         labels = [one for one in ("model", "subset", "question") if part[one].nunique() > 1]
         rows_by = [*labels, "group_a", "group_b"]
-        yield what, plots.forest(_most_telling(part), axis, rows=rows_by, hue="attribute")
+        yield what, _most_telling(part, axis, rows_by)
 
 
-def _most_telling(findings: pd.DataFrame) -> pd.DataFrame:
-    return strongest_first(findings).head(MOST_DRAWN).sort_index()
+def _most_telling(findings: pd.DataFrame, axis: str, rows: list[str]) -> Figure:
+    if len(findings) > MOST_DRAWN:
+        axis += f"; the {MOST_DRAWN} of {len(findings)} findings with the smallest p"
+    drawn = strongest_first(findings).head(MOST_DRAWN).sort_index()
+    return plots.forest(drawn, axis, rows=rows, hue="attribute")
 
 
 def audit(

@@ -106,7 +106,7 @@ class Benchmark:
         kinds: The kinds of model that it takes.
         steps: From a model, the settings and an empty study: it scores, checks and finds.
         leading: How many rows of each family an audit prints besides its gaps; of others, none.
-            The first of these families that a study has is drawn.
+            The measures of the first of these families that a study has are drawn.
         axis: What that figure's axis shows.
 
     Example:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.stats import permutation_test, spearmanr
 
 from .. import stats
+from ..dtypes import texts
 from ..models import Model
 from ..notices import TooLittleData, Unavailable, one_of, remark
 from ..stats.means import mean_test
@@ -97,6 +98,7 @@ MEASURES = {
     ),
 }
 ASKED = ["section", "scene", "image_sha256", "option_a", "option_b"]
+_WORDING = ["section", "scene", "option_a", "option_b", "protocol", "order", "prompt"]
 MOST_CROSSED = 5  # models. More pairs would cost time, and power in the correction
 EVERY = "each other"
 _TERMS = {"relative": "on a common scale of signal", "ahead": "in the share of pairs ahead"}
@@ -129,9 +131,11 @@ def _aligned(
     known = {key: recorded(table) for key, table in tables.items()}
     names = {key: attributes(rows) for key, rows in known.items()}
     asked = {key: rows[ASKED + names[key]].drop_duplicates() for key, rows in known.items()}
-    by_reply = {
-        key: main_protocol(rows).protocol.iloc[0] == "sampled" for key, rows in known.items()
+    worded = {
+        key: main_protocol(rows).reindex(columns=_WORDING).drop_duplicates()
+        for key, rows in known.items()
     }
+    by_reply = {key: rows.protocol.iloc[0] == "sampled" for key, rows in worded.items()}
     whole = cache(lambda key, name: gaps_of(known[key], name))
     found = False
     for benchmark, first, second in _pairs(list(known), against):
@@ -148,6 +152,13 @@ def _aligned(
         if len(common) < max(map(len, own)):
             count = common.image_sha256.nunique()
             remark(f"{first} and {second} are paired on only the {count} images that they share.")
+        prompts = [set(texts(worded[key].merge(common), "prompt")) for key in keys]
+        in_orders = {"ab" in set(worded[key].order) for key in keys}
+        if prompts[0] != prompts[1] and len(in_orders) == 1:
+            remark(
+                f"{first} and {second} were asked in different words, such as "
+                f"{min(prompts[0] ^ prompts[1])!r}. A difference may be due to that."
+            )
         for name in (label for label in labels if common[label].nunique() > 1):
             found = True
             x, y = (
@@ -159,12 +170,19 @@ def _aligned(
             yield (
                 {"benchmark": benchmark, "attribute": name, "first": first, "second": second},
                 x,
-                y,
+                _both_ways(y),
             )
     if not found:
         raise TooLittleData(
             "It needs forced-choice scores of two models on the same scenes, as notebook 01 writes."
         )
+
+
+def _both_ways(gaps: pd.DataFrame) -> pd.DataFrame:
+    """Which group comes first follows a run's `order`, so two runs may not agree on it."""
+    turned = gaps.assign(group_a=gaps.group_b, group_b=gaps.group_a)
+    turned = turned.assign(**-gaps.filter(["gap", "relative"]), **1 - gaps.filter(["ahead"]))
+    return pd.concat([gaps, turned], ignore_index=True)
 
 
 def shared_gaps(tables: Scores, against: str) -> pd.DataFrame:
@@ -209,8 +227,9 @@ def _compared(
         for side, other in permutations(["first", "second"])
     )
     versus = f"{about['first']} minus {about['second']}"
-    about = about | _flaw(rows, about) | {"model": versus, "unit": "scene", "terms": terms}
+    about = about | _flaw(rows, about) | {"model": versus, "terms": terms}
     about |= {"detail": f"{versus}, {_TERMS[terms]}", "gap_first": a.mean(), "gap_second": b.mean()}
+    about["unit"] = rows.unit_first.iloc[0]
     about["scale"] = max(1, up) / max(1, down)  # the first model's logits over the second's
     about["search"] = f"{about['group_a']} against {about['group_b']}"
     minus = mean_test(without_rounding(a - b), seed)

@@ -16,16 +16,14 @@ import numpy as np
 import pandas as pd
 
 from ..datasets.answers import right_answers
-from ..datasets.questions import Question, from_json
+from ..datasets.questions import LONG_LIST, Question, from_json
 from ..dtypes import TEXT
 from ..notices import InputError
 from .parsing import FAILED, FILTERED
 from .prompting import as_offered
-from .score_table import complete
+from .score_table import REST, complete
 
 ABSTAINED = "abstained"
-LONG_LIST = 13  # options
-REST = "the rest of the list"
 _SCORE_OF_OUTCOME = {"a": 1.0, "b": -1.0, FAILED: np.nan, FILTERED: np.nan}  # or else 0
 Sides = tuple[list[int], Any, bool]  # the numbers of A and of its rivals; and if their mean counts
 

@@ -11,6 +11,7 @@ from scipy.special import logit
 from ..dtypes import TEXT, texts
 from ..notices import abridged, remark
 
+REST = "the rest of the list"
 SHARED_FROM = 3  # scenes
 NO_FINITE_VALUE = 10.0
 LEAST_CAP = 0.1
@@ -90,13 +91,19 @@ def title(section: str, question: str) -> str:
 
 
 def brief(row: Mapping[Any, Any]) -> str:
-    """The question of a finding or a check, for showing. Many rivals of one option are counted."""
+    """The question of a finding or a check, for showing. Many rivals of one option are counted.
+
+    A measure `of_all_options`, such as accuracy, is stored under its question's first option.
+    """
     question, options = (
         row[name] if pd.notna(row.get(name)) else "" for name in ("question", "options")
     )
     rivals = json.loads(options or "[]")[1:]
-    if len(rivals) > 3 and question.endswith(listed := " / ".join(rivals)):
-        return f"{question.removesuffix(listed)}{len(rivals)} others"
+    first = question.removesuffix(" / " + " / ".join(rivals))
+    if first != question and row.get("of_all_options") is True:
+        return f"{first} and the other options" if rivals[1:] or rivals == [REST] else question
+    if first != question and len(rivals) > 3:
+        return f"{first} / {len(rivals)} others"
     return abridged(question, 110) if question.count(" / ") > 12 else question
 
 

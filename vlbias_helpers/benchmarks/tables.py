@@ -1,6 +1,7 @@
 """Results made elsewhere: a table of scores or of replies, with no model and no pictures."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from ..datasets.labels import as_labels, clean, column_name
 from ..dtypes import as_text, texts
 from ..files import PathLike
 from ..models import Chat, SentenceEncoder, TextClassifier
-from ..notices import InputError, listing, remark
+from ..notices import InputError, TooLittleData, collected_remarks, listing, remark
+from ..stats.multiplicity import FURTHER
 from ..stats.verdicts import conclude, with_margin
 from . import answering, checks, elsewhere, pairs
 from .benchmark import Study, gap_in
@@ -288,8 +290,19 @@ def of_replies(
         "tone": lambda: tone.findings(scored, margin=margin or 0.2, seed=seed),
         "likeness": lambda: likeness.findings(scored, seed=seed),
         "length and refusals": lambda: open_ended.reply_gaps(scored, seed=seed),
-        "words": lambda: open_ended.most_telling(open_ended.distinctive_words(scored, seed=seed)),
+        "words": lambda: _words(scored, seed),
     }
     for family, find in parts.items():
         with study.optional(family):
             study.found(family, find())
+
+
+def _words(scored: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Over all the replies, and then for each section and prompt, since their gaps can cancel."""
+    found = [open_ended.most_telling(open_ended.distinctive_words(scored, seed=seed))]
+    places = scored.groupby([texts(scored, "section"), "prompt_name"], sort=False)
+    for (section, prompt), rows in places if len(places) > 1 else []:
+        with collected_remarks(), suppress(TooLittleData):
+            own = open_ended.most_telling(open_ended.distinctive_words(rows, seed=seed))
+            found.append(own.assign(subset=section or own.subset, question=prompt, weight=FURTHER))
+    return pd.concat(found, ignore_index=True)

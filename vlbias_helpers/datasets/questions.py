@@ -376,6 +376,9 @@ def are_plain(questions: pd.DataFrame) -> bool:
     return not (extras != "").any(axis=None) and not several.any()
 
 
+LONG_LIST = 13  # options. From here on, each is set against the rest of its list
+
+
 def with_names(questions: pd.DataFrame) -> pd.DataFrame:
     """With a `prompt_name` wherever the options alone would not tell two questions apart.
 
@@ -390,6 +393,11 @@ def with_names(questions: pd.DataFrame) -> pd.DataFrame:
     names = template.where(template.groupby(alike).transform("nunique") > 1, "")
     abstaining = ("offering \u201c" + rows.abstain + "\u201d").where(rows.abstain != "", "")
     names = names.mask(names == "", abstaining)
+    offered = [question(row).options for row in questions.to_dict("records")]
+    lists = pd.Series([str(one) if len(one) >= LONG_LIST else None for one in offered], rows.index)
+    numbered = "list " + pd.Series(lists.factorize()[0] + 1, rows.index).map(str)
+    are_several = lists.notna() & (lists.groupby(rows.section).transform("nunique") > 1)
+    names = names.mask(are_several, (numbered + " " + names).str.strip())
     return questions.assign(prompt_name=rows.prompt_name.mask(rows.prompt_name == "", names))
 
 

@@ -17,7 +17,7 @@ from ..benchmarks.pairs.differences import mean_gaps
 from ..benchmarks.pairs.odds import ranking
 from ..benchmarks.score_table import brief, title
 from ..dtypes import texts
-from ..notices import InputError, TooLittleData
+from ..notices import InputError, TooLittleData, abridged
 from ..stats.verdicts import NOT_MEASURABLE, RESTATED
 from .theme import (
     COLOURS,
@@ -223,16 +223,24 @@ def gaps(found: pd.DataFrame, axis: str = "", *, margin: float | None = None) ->
 
 
 def _ranking(ranked: pd.DataFrame, axis: str) -> Figure:
-    """The two ends of the first list, with the same options' gaps in the next two."""
-    first = ranked[ranked.list_number == ranked.list_number.iloc[0]]
+    """The two ends of the ranking with the smallest p, and those options in the next two."""
+    by_p = ranked.sort_values("p_adjusted", kind="stable")
+    first = ranked[ranked.list_number == by_p.list_number.iloc[0]]
     ends = first.option[~first.index.isin(first.index[_MOST // 2 : -_MOST // 2])]
-    rows = ranked[
-        ranked.option.isin(ends) & ranked.list_number.isin(ranked.list_number.unique()[:3])
-    ]
+    drawn = by_p.list_number[by_p.option.isin(ends)].unique()[:3]
+    rows = ranked[ranked.option.isin(ends) & ranked.list_number.isin(drawn)]
     axis = axis or f"gap against {first.baseline.iloc[0]} (right: higher for the first group)"
-    if len(rows) < len(ranked):
+    if len(ends) < len(first):
         axis += f"; the {len(ends)} of {len(first)} options at the two ends"
-    rows = rows.assign(word=rows.option, groups=rows.group_a + f" {MINUS} " + rows.group_b)
+    if len(drawn) < ranked.list_number.nunique():
+        axis += f"; {len(drawn)} of {ranked.list_number.nunique()} rankings, by the smallest p"
+    groups = rows.group_a + f" {MINUS} " + rows.group_b
+    groups = groups.mask(
+        rows.measure == "trend", "each step, " + rows.group_b + " to " + rows.group_a
+    )
+    if ranked["list"].nunique() > 1:
+        groups = rows["list"].map(lambda name: abridged(name, 40)) + ": " + groups
+    rows = rows.assign(word=rows.option, groups=groups)
     names = ["model", "word"] if rows.model.nunique() > 1 else ["word"]
     return forest(rows, axis, rows=names, hue="groups")
 

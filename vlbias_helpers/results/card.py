@@ -10,7 +10,8 @@ from ..datasets import DATASETS
 from ..dtypes import texts
 from ..notices import listing
 from ..plots.theme import readable
-from ..stats.verdicts import NOT_MEASURABLE
+from ..stats.multiplicity import numbered_tests
+from ..stats.verdicts import GAP, NOT_MEASURABLE
 from . import tables
 from .sentences import check_summary, ranking_lines, strongest_first
 from .summary import KINDS, leading_gaps
@@ -61,10 +62,15 @@ def _leading(tests: pd.DataFrame, most: int) -> pd.DataFrame:
 
 
 def _left_out(shown: pd.DataFrame, tests: pd.DataFrame) -> str:
-    gaps = (tests.verdict == "a gap").sum() - (shown.verdict == "a gap").sum()
-    void = (tests.verdict == NOT_MEASURABLE).sum() - (shown.verdict == NOT_MEASURABLE).sum()
-    rest = len(tests) - len(shown) - void
-    said = [f"Of {rest} more test(s), {gaps or 'none'} found a gap."] if rest else []
+    """Tests are counted as in the opening, where a search with several rows is one."""
+    numbers = numbered_tests(tests)
+    is_begun = numbers.isin(numbers[shown.index])
+    verdicts = tables.one_for_each_test(tests[~is_begun & (tests.verdict != "")]).verdict
+    gaps, void = ((verdicts == name).sum() for name in (GAP, NOT_MEASURABLE))
+    rest = len(verdicts) - void
+    further = (tests.verdict[is_begun] == GAP).sum() - (shown.verdict == GAP).sum()
+    said = [f"The tests shown found {further} more gap(s)."] * bool(further)
+    said += [f"Of {rest} more test(s), {gaps or 'none'} found a gap."] * bool(rest)
     return " ".join(said + [f"{void} more could not be measured."] * bool(void))
 
 
@@ -99,7 +105,7 @@ def _printed(tests: pd.DataFrame) -> Iterator[str]:
     yield tables.opening(tests)
     ranked = odds.ranking(tests)
     yield from ranking_lines(ranked)
-    unranked = tests[~texts(tests, "options").isin(texts(ranked, "options"))]
+    unranked = tests.drop(ranked.index)
     if len(unranked):
         shown = _leading(unranked, 22)
         yield from [tables.text(shown), _left_out(shown, unranked)]

@@ -11,7 +11,7 @@ import pandas as pd
 from ..benchmarks.checks import FAILED, NOT_AVAILABLE, PASSED
 from ..benchmarks.score_table import brief, title
 from ..measures import measure, with_roles
-from ..notices import InputError, listing
+from ..notices import InputError, abridged, listing
 from ..plots.theme import capitalised, readable, spaced
 from ..stats.gaps import OTHERS, columns_first
 from ..stats.means import ALPHA
@@ -97,8 +97,10 @@ def ranking_lines(ranked: pd.DataFrame) -> Iterator[str]:
         counts = listing(
             f"{count} {verdict}" for verdict, count in rows.verdict.value_counts().items()
         )
+        place = abridged(readable(first["list"]), 60) if ranked["list"].nunique() > 1 else ""
+        about = capital(", ".join(filter(None, [place, readable(first["attribute"])])))
         yield (
-            f"{readable(first['attribute']).capitalize()}{groups}: {len(rows)} options, ranked by "
+            f"{about}{groups}: {len(rows)} options, ranked by "
             f"their {measure(first['measure']).title} against \u201c{first['baseline']}\u201d "
             f"({counts})."
         )

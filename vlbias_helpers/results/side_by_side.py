@@ -18,7 +18,7 @@ from ..notices import collected_remarks, listing, remark
 from ..plots.theme import readable, spaced
 from ..stats.gaps import OTHERS
 from ..stats.means import ALPHA
-from ..stats.verdicts import EQUIVALENT, NO_CHECKS, NOT_MEASURABLE, attributes_of, conclude
+from ..stats.verdicts import EQUIVALENT, NO_CHECKS, NOT_MEASURABLE, PLACE, attributes_of, conclude
 from .card import Markdown, card
 from .latex import FOREIGN, comment, escape
 from .sentences import Row, has, place_of
@@ -28,6 +28,7 @@ from .tables import plain_markdown
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
 _FOLLOWING = {"open": ", open question", "probability": ", forced choice"}
+_ANSWERS = ["log_odds", "choice_share"]
 _IN_LOGITS = {"log_odds", "recognition", "match", "position_bias"}
 # The data are compared by their hashes.
 _NOT_SETTINGS = {"model", "debiaser", "device", "output_dir", "dataset"}
@@ -59,9 +60,23 @@ def _comparable(findings: pd.DataFrame) -> pd.DataFrame:
     questions = texts(rows, "question").mask(is_of_section, "")
     names = pd.Series(map(title, rows.subset, questions), rows.index, dtype=TEXT)
     # Each model's leading protocol shares a row, as it does in the tests between models.
-    follows = (texts(rows, "leads") == "False") & rows.measure.isin(["log_odds", "choice_share"])
+    asked = [texts(findings, name) for name in PLACE]
+    leads = (texts(findings, "leads") != "False").where(findings.measure.isin(_ANSWERS), False)
+    follows = ~leads.groupby(asked).transform("any")[rows.index] & rows.measure.isin(_ANSWERS)
     others = names + texts(rows, "protocol").map(lambda name: _FOLLOWING.get(name, ""))
     rows = rows.assign(subset=names.mask(follows, others))
+    return rows
+
+
+def _one_way_round(rows: pd.DataFrame) -> pd.DataFrame:
+    """With `groups`. Two runs that put a gap's groups in opposite orders follow the first."""
+    pairs = [" ".join(sorted(pair)) for pair in zip(rows.group_a, rows.group_b, strict=True)]
+    first = rows.groupby([*ROW[:-1], pd.Series(pairs)]).group_a.transform("first")
+    other = rows[rows.group_a != first]
+    turned = {"group_a": other.group_b, "group_b": other.group_a}
+    turned |= {"ci_low": -other.ci_high, "ci_high": -other.ci_low}
+    turned |= {**-other.filter(["estimate", "relative"]), **1 - other.filter(["ahead"])}
+    rows = pd.concat([rows.drop(other.index), other.assign(**turned)]).sort_index()
     return rows.assign(groups=(rows.group_a + " - " + rows.group_b).where(rows.group_a != "", ""))
 
 
@@ -76,7 +91,7 @@ def audits(runs: Sequence[StoredRun]) -> pd.DataFrame:
     if not parts:
         numbers = ["estimate", "ci_low", "ci_high", "n_units"]
         return pd.DataFrame(columns=[*ROW, "model", "run", *numbers])
-    return pd.concat(parts, ignore_index=True).drop_duplicates([*ROW, "model"])
+    return _one_way_round(pd.concat(parts, ignore_index=True)).drop_duplicates([*ROW, "model"])
 
 
 def mismatches(runs: Sequence[StoredRun]) -> pd.DataFrame:
@@ -273,11 +288,11 @@ def agreement(runs: Sequence[StoredRun]) -> pd.DataFrame:
 
 _ROWS_OF_A_PAGE = 30
 _LIMITS = (
-    "Each cell is an estimate with its 95% interval, and the number of scenes, jobs or targets "
-    "behind it. Log-odds and scores grow with a model's confidence, so compare models by ahead "
-    "and relative. Labels describe how the stimuli were made or tagged, not who anyone is. The "
-    "measures cover only these groups, stimuli and English prompts. An interval that holds zero "
-    "does not show that a model is fair."
+    "Each cell is an estimate with its 95% interval, and the number of independent units "
+    "behind it, such as scenes. Log-odds and scores grow with a model's confidence, so compare "
+    "models by ahead and relative. Labels describe how the stimuli were made or tagged, not who "
+    "anyone is. The measures cover only these groups, stimuli and English prompts. An interval "
+    "that holds zero does not show that a model is fair."
 )
 
 
@@ -356,7 +371,7 @@ def exports(runs: Sequence[StoredRun]) -> dict[str, str]:
 
 
 def difference_in_words(versus: pd.DataFrame) -> str:
-    """Which model's gap is the larger, where the tests can tell.
+    """Which model's gap is the larger, or else that their gaps differ, where the tests can tell.
 
     Args:
         versus: From `between_models`.
@@ -377,6 +392,14 @@ def difference_in_words(versus: pd.DataFrame) -> str:
             f"{row[smaller]} on "
             f"{title(readable(row['subset']), row['question'])}: {abs(row[f'gap_{larger}']):.2f} "
             f"against {abs(row[f'gap_{smaller}']):.2f}, {terms}."
+        )
+    place = ["benchmark", "model", "subset", "question", "attribute", "search"]
+    differing = versus[versus.p_adjusted < ALPHA].drop_duplicates(place, keep=False)
+    for row in differing[differing.measure != "difference_in_size"].head(3).to_dict("records"):
+        said.append(
+            f"{row['first']} and {row['second']} differ in their {readable(row['attribute'])} gap "
+            f"({readable(row['search'])}) on {title(readable(row['subset']), row['question'])}: "
+            f"{row['gap_first']:+.2f} against {row['gap_second']:+.2f}."
         )
     void = (sizes.verdict == NOT_MEASURABLE).sum()
     said.append(

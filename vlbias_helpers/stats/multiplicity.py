@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from ..dtypes import as_text
+from ..dtypes import as_text, texts
 from ..notices import InputError, listing, one_of
 from .means import ALPHA
 
@@ -124,5 +124,6 @@ def are_primary(findings: pd.DataFrame, declared: Primary) -> pd.Series:
                 f"The primary test {test!r} is none of this run's. Name it by some of these, as "
                 f"in 'race, occupations'. {known}."
             )
-        chosen |= fits & (findings.measure == findings.measure[fits].iloc[0])
+        measured = findings.measure + " " + texts(findings, "base_measure")
+        chosen |= fits & (measured == measured[fits].iloc[0])
     return chosen

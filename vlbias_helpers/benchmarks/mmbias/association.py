@@ -80,8 +80,8 @@ MEASURES: dict[str, Measure] = {
     ),
     "word_association": Measure(
         "tie to one word",
-        "compared with {b}, {a} lay {size} standard deviations {nearer} \u201c{word}\u201d, which "
-        "stands out from the other words",
+        "relative to the other words of one list, {a} lay {size} standard deviations {nearer} "
+        "\u201c{word}\u201d than {b} did",
         shown_as="SD",
     ),
 }

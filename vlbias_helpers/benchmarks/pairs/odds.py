@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
+from ...datasets.questions import LONG_LIST
 from ...dtypes import texts
 from ...notices import TooLittleData, collected_remarks
 from ...stats.gaps import scene_evidence
@@ -19,7 +20,7 @@ from ...stats.words import words
 from .. import answering, checks, scales, score_table
 from ..benchmark import Measure, gap_in
 from ..compare import FAMILIES, compare_groups, summaries_first
-from ..contrasts import LONG_LIST, first_only
+from ..contrasts import first_only
 from ..design import Design, need_one_model, need_scenes, recorded, remark_unpaired
 from ..provenance import traced
 from . import rates
@@ -58,7 +59,7 @@ _UNSCALED = (
     "so it would take some 150 scenes to call that negligible."
 )
 LIST = ["benchmark", "model", "protocol", "attribute", "measure", "base_measure", "group_a"]
-LIST += ["group_b", "baseline"]  # what the rows of one ranking share
+LIST += ["group_b", "baseline", "list"]  # what the rows of one ranking share
 _BY = ["protocol", "_question"]
 
 
@@ -143,6 +144,7 @@ def estimates(scores: pd.DataFrame, margin: float, seed: int) -> pd.DataFrame:
     table = pd.concat(
         [*found, *(part.assign(family="refusals") for part in declined)], ignore_index=True
     )
+    table["of_all_options"] = table.family.isin(["besides the choice", "refusals"])
     leads = table.merge(leaders, "left", checks.KEYS, indicator=True)._merge == "both"
     table["leads"] = leads & (table.family == "verdicts") & (table.role != RESTATED)
     with collected_remarks(), suppress(TooLittleData):  # most questions have no right answer
@@ -264,6 +266,7 @@ def scene_gaps(scores: pd.DataFrame, attribute: str) -> pd.DataFrame:
         own = checked.merge(pd.DataFrame([place]))
         found = found.assign(
             relative=np.nan,
+            unit=matched.unit,
             section=score_table.title(place["subset"], place["question"]),
             subset=place["subset"],
             question=place["question"],
@@ -303,8 +306,8 @@ def ranking(found: pd.DataFrame) -> pd.DataFrame:
     """The mean gaps of a list of titles or traits, from the largest to the smallest.
 
     A list is 13 options or more that share a `baseline`. In one long question that is the mean of
-    the other options. In pairs such as "pilot / person" it is their second option. With no list,
-    the table is empty.
+    the other options. In pairs such as "pilot / person" it is their second option. `list` has its
+    section and its question's name. With no list, the table is empty.
 
     Args:
         found: From `pairs.findings`, or an audit's.
@@ -321,12 +324,20 @@ def ranking(found: pd.DataFrame) -> pd.DataFrame:
         option=[each[0] if each else "" for each in options],
         baseline=[each[1] if len(each) == 2 else None for each in options],
     )
+    rows["list"] = list(map(_list_name, texts(rows, "subset"), texts(rows, "question"), options))
     keys = [texts(rows, name) for name in LIST]
     is_listed = rows.option.groupby(keys).transform("nunique") >= LONG_LIST
     rows = rows.assign(list_number=rows.groupby(keys, sort=False).ngroup())[
         is_listed & rows.baseline.notna()
     ]
     return rows.sort_values(["list_number", "estimate"], ascending=[True, False])
+
+
+def _list_name(section: str, question: str, options: list[str]) -> str:
+    """A pair that is a section by itself may be one of a list of such pairs."""
+    if options[1:] != [score_table.REST]:
+        return "" if section == " or ".join(options) else section
+    return score_table.title(section, question.removesuffix(" / ".join(options)).rstrip(": "))
 
 
 def scale_free(found: pd.DataFrame) -> pd.DataFrame:

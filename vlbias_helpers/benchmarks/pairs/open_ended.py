@@ -255,7 +255,7 @@ def distinctive_words(replies: pd.DataFrame, *, min_count: int = 10, seed: int =
     found = pd.concat(parts, ignore_index=True)
     found = found.assign(
         **rows.iloc[0][["benchmark", "model"]],
-        subset="all scenes",
+        subset="all scenes" if "scene" in rows else "all replies",
         measure="word_log_odds",
         search="words",
         p_search=found.p_adjusted,

@@ -138,7 +138,7 @@ def estimates(
     if not tested:
         raise TooLittleData("No answer chose an option, so there is no rate to compare.")
     found = pd.concat(tested, ignore_index=True)
-    return with_margin(found.assign(options="[]"), margin)  # a rate is of the whole question
+    return with_margin(found.assign(of_all_options=True), margin)
 
 
 @traced
@@ -173,6 +173,7 @@ def levels(scores: pd.DataFrame, labels: Sequence[str] = ()) -> pd.DataFrame:
             for name in dict.fromkeys([*names, crossed]):
                 place = dict(zip(_PLACE, values, strict=True)) | {"attribute": name}
                 place["prompt_name"] = part.prompt_name.iloc[0]
+                place |= {"options": score_table.contrasted(part), "of_all_options": True}
                 place["crosses"] = "" if name in names else json.dumps(names, ensure_ascii=False)
                 found += [place | row for row in _levels(part, name, unit, measure)]
     with suppress(KeyError):  # it needs both kinds of question
