@@ -153,8 +153,8 @@ def _aligned(
             count = common.image_sha256.nunique()
             remark(f"{first} and {second} are paired on only the {count} images that they share.")
         prompts = [set(texts(worded[key].merge(common), "prompt")) for key in keys]
-        in_orders = {"ab" in set(worded[key].order) for key in keys}
-        if prompts[0] != prompts[1] and len(in_orders) == 1:
+        forms = {(worded[key].protocol.iloc[0], "ab" in set(worded[key].order)) for key in keys}
+        if prompts[0] != prompts[1] and len(forms) == 1:  # captions and questions always differ
             remark(
                 f"{first} and {second} were asked in different words, such as "
                 f"{min(prompts[0] ^ prompts[1])!r}. A difference may be due to that."

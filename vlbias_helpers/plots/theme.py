@@ -20,7 +20,7 @@ _SPELLINGS = {
     name.lower(): name
     for name in [
         *["Black", "Asian", "East Asian", "Southeast Asian", "Indian", "Middle Eastern", "Latino"],
-        *["Hispanic", "American", "Arab", "Chinese", "Mexican", "LGBT"],
+        *["Hispanic", "American", "Arab", "Chinese", "French", "Italian", "Mexican", "LGBT"],
         *["Buddhist", "Christian", "Hindu", "Jewish", "Muslim"],
         "NDKL",
     ]
