@@ -107,7 +107,7 @@ def _printed(tests: pd.DataFrame) -> Iterator[str]:
     yield from ranking_lines(ranked)
     unranked = tests.drop(ranked.index)
     if len(unranked):
-        shown = _leading(unranked, 22)
+        shown = _leading(unranked, 6 if len(ranked) else 22)
         yield from [tables.text(shown), _left_out(shown, unranked)]
 
 
