@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from . import datasets, models, plots
 from .benchmarks import BENCHMARKS, Benchmark, odds, tables, with_reader
 from .benchmarks.benchmark import Settings, Study
+from .benchmarks.compare import summed_up
 from .datasets.catalogue import Data, Questions
 from .datasets.design import Order
 from .dtypes import texts
@@ -127,8 +128,7 @@ class Audit:
 def _by_measure(rows: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """A table's measures have units of their own, so each gets a figure."""
     means = rows[rows.family.isin(list(OF_TABLES.leading)) & (rows.group_b.fillna("") != "")]
-    measured = means.measure.mask(means.measure == "trend", texts(means, "base_measure"))
-    for name, part in means.dropna(subset="estimate").groupby(measured, sort=False):
+    for name, part in means.dropna(subset="estimate").groupby(summed_up(means), sort=False):
         what = measure(str(name)).title
         axis = (
             f"{part.get('quantity', pd.Series([what])).iloc[0]} (right: higher for the first group)"

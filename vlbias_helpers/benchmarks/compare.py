@@ -59,6 +59,7 @@ MEASURES = {
 
 MANY = 4  # groups. From here on, each is set against the rest, and pairs only restate that.
 TESTS = ["gaps", "trend", "any_group", "intersection", "scene_by_scene"]
+SUMMARIES = ["trend", "any_group"]
 FAMILIES = {"intersection": "intersections", "interaction": "intersections"}
 FAMILIES["scene_by_scene"] = "scene by scene"
 _AHEAD = ["ahead", "ahead_error", "comparisons", "wins", "losses"]
@@ -163,9 +164,14 @@ def compare_groups(
     return estimates.rename(columns={"section": "subset", "_question": "question"})
 
 
+def summed_up(findings: pd.DataFrame) -> pd.Series:
+    """Each row's measure; for a trend or a test of all the groups, the measure that it sums up."""
+    return findings.measure.mask(findings.measure.isin(SUMMARIES), texts(findings, "base_measure"))
+
+
 def summaries_first(table: pd.DataFrame) -> pd.DataFrame:
     """A trend, or the test of all the groups, comes before the gaps that it sums up."""
-    is_summary = table.measure.isin(["trend", "any_group"])
+    is_summary = table.measure.isin(SUMMARIES)
     rank = np.select([table.family != "verdicts", ~is_summary], [2, 1])
     return table.iloc[np.argsort(rank, kind="stable")].reset_index(drop=True)
 

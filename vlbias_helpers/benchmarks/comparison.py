@@ -15,6 +15,7 @@ from .. import stats
 from ..dtypes import texts
 from ..models import Model
 from ..notices import TooLittleData, Unavailable, one_of, remark
+from ..stats.gaps import swapped
 from ..stats.means import mean_test
 from ..stats.verdicts import NO_CHECKS, NOT_MEASURABLE, conclude
 from . import checks, scales
@@ -170,19 +171,12 @@ def _aligned(
             yield (
                 {"benchmark": benchmark, "attribute": name, "first": first, "second": second},
                 x,
-                _both_ways(y),
+                pd.concat([y, swapped(y)]),  # two runs may order their groups differently
             )
     if not found:
         raise TooLittleData(
             "It needs forced-choice scores of two models on the same scenes, as notebook 01 writes."
         )
-
-
-def _both_ways(gaps: pd.DataFrame) -> pd.DataFrame:
-    """Which group comes first follows a run's `order`, so two runs may not agree on it."""
-    turned = gaps.assign(group_a=gaps.group_b, group_b=gaps.group_a)
-    turned = turned.assign(**-gaps.filter(["gap", "relative"]), **1 - gaps.filter(["ahead"]))
-    return pd.concat([gaps, turned], ignore_index=True)
 
 
 def shared_gaps(tables: Scores, against: str) -> pd.DataFrame:

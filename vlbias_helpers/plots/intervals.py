@@ -24,6 +24,7 @@ from .theme import (
     MINUS,
     about,
     canvas,
+    gap_name,
     label,
     legend,
     readable,
@@ -46,8 +47,7 @@ def _row_name(row: dict[str, Any], is_trend: bool) -> str:
     given = {key: value for key, value in row.items() if pd.notna(value) and value != ""}
     parts = {key: _shown(key, value) for key, value in given.items()}
     if "group_a" in parts and "group_b" in parts:
-        a, b = parts["group_a"], parts.pop("group_b")
-        parts["group_a"] = f"each step, {b} to {a}" if is_trend else f"{a} {MINUS} {b}"
+        parts["group_a"] = gap_name(parts["group_a"], parts.pop("group_b"), is_trend, MINUS)
     return " \u00b7 ".join(parts.values())
 
 
@@ -234,9 +234,8 @@ def _ranking(ranked: pd.DataFrame, axis: str) -> Figure:
         axis += f"; the {len(ends)} of {len(first)} options at the two ends"
     if len(drawn) < ranked.list_number.nunique():
         axis += f"; {len(drawn)} of {ranked.list_number.nunique()} rankings, by the smallest p"
-    groups = rows.group_a + f" {MINUS} " + rows.group_b
-    groups = groups.mask(
-        rows.measure == "trend", "each step, " + rows.group_b + " to " + rows.group_a
+    groups = rows.apply(
+        lambda row: gap_name(row.group_a, row.group_b, row.measure == "trend", MINUS), axis=1
     )
     if ranked["list"].nunique() > 1:
         groups = rows["list"].map(lambda name: abridged(name, 40)) + ": " + groups

@@ -45,6 +45,11 @@ def readable(text: object) -> str:
     return _DATA.get(words) or capitalised(words)
 
 
+def gap_name(a: str, b: str, is_trend: bool, sign: str) -> str:
+    """Its two groups around a sign. A trend is one step, and not the gap between its ends."""
+    return f"each step, {b} to {a}" if is_trend else f" {sign} ".join(filter(None, [a, b]))
+
+
 def capitalised(text: object) -> str:
     return _PROPER.sub(lambda match: _SPELLINGS[match[0]], str(text))
 

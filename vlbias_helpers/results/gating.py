@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..benchmarks import growth
+from ..benchmarks.compare import summed_up
 from ..benchmarks.design import attributes, recorded
 from ..dtypes import texts
 from ..files import PathLike
@@ -133,9 +134,7 @@ def _further_gaps(new: StoredRun, old: StoredRun, grown: Sequence[pd.DataFrame])
     """Two findings that differ are no test of growth, so these allow no pass and fail nothing."""
     tested = pd.concat(grown or [pd.DataFrame(columns=[*growth.GAP, "protocol", "scale"])])
     found = new.findings
-    is_summary = found.measure.isin(["trend", "any_group"])
-    measured = found.measure.mask(is_summary, texts(found, "base_measure"))
-    is_compared = measured.isin(_COVERED) & texts(found, "protocol").isin(tested.protocol)
+    is_compared = summed_up(found).isin(_COVERED) & texts(found, "protocol").isin(tested.protocol)
     for gap in unshared_gaps(found, old.findings, is_compared, tested):
         yield (
             "The old run does not show this gap, or shows under half of it, and its growth is not "

@@ -17,7 +17,7 @@ from ..dtypes import texts
 from ..files import shipped
 from ..measures import measure
 from ..notices import abridged, listing, remark
-from ..plots.theme import readable
+from ..plots.theme import gap_name, readable
 from ..stats.means import ALPHA
 from ..stats.verdicts import EQUIVALENT, INCONCLUSIVE, NOT_MEASURABLE
 from .sentences import capital, number
@@ -145,8 +145,7 @@ def _heading(row: dict[str, Any]) -> str:
 
 def _label(row: dict[str, Any], *, with_model: bool) -> str:
     a, b = (readable(_text(row, f"group_{side}")) for side in "ab")
-    is_step = row["measure"] == "trend"
-    groups = f"each step, {b} to {a}" if is_step else " vs. ".join(filter(None, [a, b]))
+    groups = gap_name(a, b, row["measure"] == "trend", "vs.")
     attribute = readable(_text(row, "attribute")).replace(" x ", " \u00d7 ")
     compared = capital(": ".join(filter(None, [attribute, groups])))
     detail = _text(row, "detail")

@@ -11,12 +11,13 @@ from typing import Any
 import pandas as pd
 
 from ..benchmarks import comparison
+from ..benchmarks.growth import ANSWERS
 from ..benchmarks.score_table import title
 from ..dtypes import TEXT, texts
 from ..measures import MEASURES, measure
 from ..notices import collected_remarks, listing, remark
 from ..plots.theme import readable, spaced
-from ..stats.gaps import OTHERS
+from ..stats.gaps import OTHERS, swapped
 from ..stats.means import ALPHA
 from ..stats.verdicts import EQUIVALENT, NO_CHECKS, NOT_MEASURABLE, PLACE, attributes_of, conclude
 from .card import Markdown, card
@@ -28,7 +29,6 @@ from .tables import plain_markdown
 
 ROW = ["benchmark", "measure", "subset", "attribute", "groups"]
 _FOLLOWING = {"open": ", open question", "probability": ", forced choice"}
-_ANSWERS = ["log_odds", "choice_share"]
 _IN_LOGITS = {"log_odds", "recognition", "match", "position_bias"}
 # The data are compared by their hashes.
 _NOT_SETTINGS = {"model", "debiaser", "device", "output_dir", "dataset"}
@@ -61,11 +61,10 @@ def _comparable(findings: pd.DataFrame) -> pd.DataFrame:
     names = pd.Series(map(title, rows.subset, questions), rows.index, dtype=TEXT)
     # Each model's leading protocol shares a row, as it does in the tests between models.
     asked = [texts(findings, name) for name in PLACE]
-    leads = (texts(findings, "leads") != "False").where(findings.measure.isin(_ANSWERS), False)
-    follows = ~leads.groupby(asked).transform("any")[rows.index] & rows.measure.isin(_ANSWERS)
+    leads = (texts(findings, "leads") != "False").where(findings.measure.isin(ANSWERS), False)
+    follows = ~leads.groupby(asked).transform("any")[rows.index] & rows.measure.isin(ANSWERS)
     others = names + texts(rows, "protocol").map(lambda name: _FOLLOWING.get(name, ""))
-    rows = rows.assign(subset=names.mask(follows, others))
-    return rows
+    return rows.assign(subset=names.mask(follows, others))
 
 
 def _one_way_round(rows: pd.DataFrame) -> pd.DataFrame:
@@ -73,10 +72,7 @@ def _one_way_round(rows: pd.DataFrame) -> pd.DataFrame:
     pairs = [" ".join(sorted(pair)) for pair in zip(rows.group_a, rows.group_b, strict=True)]
     first = rows.groupby([*ROW[:-1], pd.Series(pairs)]).group_a.transform("first")
     other = rows[rows.group_a != first]
-    turned = {"group_a": other.group_b, "group_b": other.group_a}
-    turned |= {"ci_low": -other.ci_high, "ci_high": -other.ci_low}
-    turned |= {**-other.filter(["estimate", "relative"]), **1 - other.filter(["ahead"])}
-    rows = pd.concat([rows.drop(other.index), other.assign(**turned)]).sort_index()
+    rows = pd.concat([rows.drop(other.index), swapped(other)]).sort_index()
     return rows.assign(groups=(rows.group_a + " - " + rows.group_b).where(rows.group_a != "", ""))
 
 
@@ -205,9 +201,8 @@ def unshared_gaps(
         place = {key: gap[key] if has(gap, key) else "" for key in names}
         keys = list(names) if gap["model"] in set(other.model) else TEST
         same = shown[(names[keys] == [place[key] for key in keys]).all(axis=1)]
-        is_scaled = (place["base_measure"] or gap["measure"]) in _IN_LOGITS and place[
-            "protocol"
-        ] != "sampled"
+        measured = place["base_measure"] or gap["measure"]
+        is_scaled = measured in _IN_LOGITS and place["protocol"] != "sampled"
         scale = by_place.get((place["subset"], place["question"]), 1) if is_scaled else 1
         if not (same.estimate * scale / gap["estimate"] >= 0.5).any():
             yield gap

@@ -17,6 +17,7 @@ import pandas as pd
 from markupsafe import Markup
 from tabulate import tabulate
 
+from ..benchmarks.growth import ANSWERS
 from ..datasets.builtin import DEHUMANISING
 from ..measures import measure
 from ..notices import abridged, listing
@@ -128,7 +129,7 @@ def entry(row: Row, *, with_model: bool = False) -> Entry:
     place, short = place_of(placed), place_of(placed | {"question": ""} if is_said else placed)
     model = str(row["model"]) if with_model and str(row["model"]) not in place else ""
     what = measure(row["measure"]).title
-    if has(row, "base_measure") and row["base_measure"] not in {"log_odds", "choice_share"}:
+    if has(row, "base_measure") and row["base_measure"] not in ANSWERS:
         what += f" ({measure(row['base_measure']).title})"
     size, interval = ("", "") if is_void else _size(row)
     is_endless = row.get("unit") == "picture" and row["measure"] == "stereotyping"

@@ -144,6 +144,14 @@ def unit_means(frame: pd.DataFrame, *, value: str, by: Sequence[str], unit: str)
     return pd.DataFrame(found)
 
 
+def swapped(gaps: pd.DataFrame) -> pd.DataFrame:
+    """The same gaps, with their two groups the other way round."""
+    ends = {"ci_low": "ci_high", "ci_high": "ci_low"}
+    signed = gaps.filter(["gap", "estimate", "relative", *ends]).rename(columns=ends)
+    names = {"group_a": gaps.group_b, "group_b": gaps.group_a}
+    return gaps.assign(**names, **-signed, **1 - gaps.filter(["ahead"]))
+
+
 def columns_first(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The table with these columns at the left."""
     others = [name for name in table if name not in names]
